@@ -1,0 +1,1 @@
+"""Toy victims, and the attacks on them."""

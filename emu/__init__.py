@@ -1,0 +1,1 @@
+"""Engines that run a guest: our Linux on Unicorn, qemu-user, and the host itself."""

@@ -1,0 +1,1 @@
+"""The rewriting engine, and one folder for each defense."""
