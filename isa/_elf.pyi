@@ -1,0 +1,12 @@
+def describe(
+    data: bytes, /
+) -> tuple[
+    int,
+    bool,
+    int,
+    str,
+    list[str],
+    list[tuple[int, int, int, int, int]],
+    list[tuple[str, int, int, int]],
+]: ...
+def symbols(data: bytes, /) -> list[tuple[str, int, int, bool]]: ...

@@ -1,0 +1,37 @@
+"""What Python code may know about an ISA. Each ISA's folder fills in one `Isa`."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import capstone
+
+
+@dataclass(frozen=True)
+class Isa:
+    name: str
+    aliases: tuple[str, ...]
+    elf_machine: int
+    debian_architecture: str
+    capstone_architecture: str
+    capstone_modes: tuple[str, ...]
+    instruction_alignment: int
+    stack_pointer: str
+    link_register: str | None
+    """Where a call leaves its return address; None if on the stack."""
+    argument_registers: tuple[str, ...]
+    syscall_number_register: str
+    syscall_argument_registers: tuple[str, ...]
+
+    @property
+    def triple(self) -> str:
+        return f"{self.name}-linux-gnu"
+
+    def disassembler(self) -> "capstone.Cs":
+        import capstone  # slow to import, and most commands never need it
+
+        mode = sum(getattr(capstone, name) for name in self.capstone_modes)
+        return capstone.Cs(getattr(capstone, self.capstone_architecture), mode)
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,32 @@
+"""The lab's errors. Each message is one line for the user: the thing, the cause, the remedy."""
+
+from collections.abc import Iterable
+
+
+class LabError(Exception):
+    """The lab itself could not do the job."""
+
+    exit_code = 3
+
+
+class BadInput(LabError):
+    """A file, name or option that the user gave is wrong."""
+
+    exit_code = 2
+
+
+class Refusal(LabError):
+    """The program is well formed, but cannot be rewritten soundly."""
+
+    exit_code = 1
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> BadInput:
+    """The error for a mistyped name: it suggests the nearest one, or else lists them all."""
+    import difflib
+
+    names = list(known)
+    nearest = difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.5)
+    if nearest:
+        return BadInput(f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?")
+    return BadInput(f"unknown {kind} {name!r}; choose from: {', '.join(names) or '(none)'}")

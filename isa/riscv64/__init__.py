@@ -1,0 +1,18 @@
+"""riscv64 as Python code sees it."""
+
+from rewritelab.isa.description import Isa
+
+ISA = Isa(
+    name="riscv64",
+    aliases=("rv64",),
+    elf_machine=243,
+    debian_architecture="riscv64",
+    capstone_architecture="CS_ARCH_RISCV",
+    capstone_modes=("CS_MODE_RISCV64", "CS_MODE_RISCVC"),
+    instruction_alignment=2,
+    stack_pointer="sp",
+    link_register="ra",
+    argument_registers=("a0", "a1", "a2", "a3", "a4", "a5", "a6", "a7"),
+    syscall_number_register="a7",
+    syscall_argument_registers=("a0", "a1", "a2", "a3", "a4", "a5"),
+)

@@ -1,0 +1,18 @@
+"""x86_64 as Python code sees it."""
+
+from rewritelab.isa.description import Isa
+
+ISA = Isa(
+    name="x86_64",
+    aliases=("amd64", "x86-64"),
+    elf_machine=62,
+    debian_architecture="amd64",
+    capstone_architecture="CS_ARCH_X86",
+    capstone_modes=("CS_MODE_64",),
+    instruction_alignment=1,
+    stack_pointer="rsp",
+    link_register=None,
+    argument_registers=("rdi", "rsi", "rdx", "rcx", "r8", "r9"),
+    syscall_number_register="rax",
+    syscall_argument_registers=("rdi", "rsi", "rdx", "r10", "r8", "r9"),
+)

@@ -1,0 +1,53 @@
+"""Builds test guests with Debian's compilers, against glibc or musl."""
+
+import subprocess
+from pathlib import Path
+
+from tests.support.cache import ROOT, cached
+from tests.support.debian import debian_root
+
+GUESTS = ROOT / "tests/guests"
+
+_LINK_FLAGS = {
+    "static": ["-static", "-no-pie"],
+    "static-pie": ["-static-pie", "-fPIE"],
+    "dynamic": ["-no-pie", "-fno-PIE"],
+    "pie": ["-pie", "-fPIE"],
+    "shared": ["-shared", "-fPIC"],
+}
+
+
+def compile_guest(source, isa, *, libc="glibc", link="static", flags=("-O2",)):
+    """Compiles a file, named relative to tests/guests/, and returns the cached program."""
+    source = GUESTS / source
+    compiler = f"{isa.triple}-{'g++' if source.suffix == '.cc' else 'gcc'}"
+    before, after = _musl(isa, link) if libc == "musl" else (_LINK_FLAGS[link], ["-pthread", "-lm"])
+    command = [compiler, f"-I{GUESTS}", *before, str(source), *flags, *after]
+
+    def build(folder):
+        subprocess.run([*command, "-o", folder / source.stem], check=True)
+
+    headers = sorted({*GUESTS.glob("*.h"), *source.parent.glob("*.h")})
+    texts = [file.read_bytes() for file in (source, *headers)]
+    key = ([word.replace(str(ROOT), "") for word in command], texts)
+    return cached("guests", key, build) / source.stem
+
+
+def _musl(isa, link):
+    root = debian_root(isa, "musl-dev")
+    triple = f"{isa.name}-linux-musl"
+    lib = root / "usr/lib" / triple
+    start, flags = {
+        "static": ("crt1.o", ["-static", "-no-pie"]),
+        "static-pie": ("rcrt1.o", ["-fPIE", "-Wl,-static,-pie,--no-dynamic-linker,-z,text"]),
+        "pie": ("Scrt1.o", ["-pie", "-fPIE", f"-Wl,--dynamic-linker=/lib/ld-musl-{isa.name}.so.1"]),
+    }[link]
+    before = ["-nostdlib", f"-isystem{root / 'usr/include' / triple}", *flags]
+    before += [str(lib / start), str(lib / "crti.o")]
+    return before, [f"-L{lib}", "-lc", "-lgcc", "-lc", str(lib / "crtn.o")]
+
+
+def cross_sysroot(isa):
+    """Where the libraries of dynamic glibc guests from `compile_guest` are."""
+    folder = Path("/usr") / isa.triple
+    return folder if (folder / "lib").is_dir() else Path("/")
