@@ -1,0 +1,81 @@
+"""What to run, and what was seen when it ran. Every engine takes and gives the same two things."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+FIXED_ENVIRONMENT: Mapping[str, str] = {
+    "PATH": "/usr/local/bin:/usr/bin:/bin",
+    "HOME": "/tmp",
+    "LC_ALL": "C",
+    "TZ": "UTC",
+}
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float | None = None
+    """Wall time."""
+    memory: int = 2 << 30
+    """Bytes of pages that the guest has touched."""
+    output: int = 256 << 20
+    """Bytes of captured output and of files held for the guest."""
+
+
+@dataclass(frozen=True)
+class Guest:
+    program: Path
+    arguments: tuple[str, ...] = ()
+    environment: Mapping[str, str] = field(default_factory=lambda: FIXED_ENVIRONMENT)
+    known_as: Path | None = None
+    """The program that this one stands in for: its argv[0] and, where it can, /proc/self/exe."""
+    directory: Path | None = None
+    """The working directory; None for ours."""
+    sysroot: Path | None = None
+    readable: tuple[Path, ...] = ()
+    writable: tuple[Path, ...] = ()
+    seed: int = 1
+    limits: Limits = Limits()
+    trace: bool = False
+    """Print each system call to stderr."""
+    profile: bool = False
+    """Count the instructions that run, where the engine can."""
+
+
+class FileChange(NamedTuple):
+    """What a path holds after the run, where that is not what it held before."""
+
+    kind: Literal["file", "directory", "symlink", "other", "removed"]
+    mode: int
+    content: bytes
+
+
+class Block(NamedTuple):
+    """A straight run of instructions, and how often it ran."""
+
+    module: str
+    """The host path of the mapped file; empty for anonymous memory."""
+    offset: int
+    """In that file; the address itself for anonymous memory."""
+    size: int
+    instructions: int
+    executions: int
+
+
+@dataclass(frozen=True)
+class Observation:
+    status: int | None
+    """The exit status; None if a signal or a limit ended the guest."""
+    signal: int | None = None
+    limit: str | None = None
+    """One line about the limit that ended the run, if one did."""
+    stdout: bytes = b""
+    stderr: bytes = b""
+    files: Mapping[str, FileChange] | None = None
+    """Writes kept from the host, by absolute guest path; None if the engine cannot tell."""
+    unsupported: tuple[str, ...] = ()
+    """System calls that the engine answered with ENOSYS."""
+    denied: tuple[str, ...] = ()
+    """Host paths that the guest asked for and was not allowed to read."""
+    profile: tuple[Block, ...] | None = None

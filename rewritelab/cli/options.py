@@ -1,0 +1,56 @@
+"""Options that mean the same in every command."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+
+from rewritelab.cli.output import STDOUT
+from rewritelab.isa.errors import BadInput
+from rewritelab.isa.files import check_output
+
+GUEST_ARGUMENTS_FOLLOW = {"allow_interspersed_args": False}
+"""Context settings under which all that follows PROGRAM belongs to the guest."""
+
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+engine = click.option(
+    "--engine", default="unicorn", metavar="NAME", help="unicorn (default), qemu or native."
+)
+seed = click.option(
+    "--seed",
+    type=click.IntRange(0, 2**63 - 1),
+    default=1,
+    metavar="N",
+    help="Decides all that is random in a run (default 1).",
+)
+json = click.option(
+    "--json",
+    "json_path",
+    metavar="FILE",
+    help="Write JSON there; with -, only JSON goes to stdout.",
+)
+sysroot = click.option(
+    "--sysroot", type=FOLDER, metavar="DIR", help="Where the guest's loader and libraries are."
+)
+env = click.option(
+    "--env", "assignments", multiple=True, metavar="K=V", help="Set a variable for the guest."
+)
+readable = click.option(
+    "--readable", type=FOLDER, multiple=True, metavar="DIR", help="Let the guest read this folder."
+)
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
+    variables = {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        if not name or not equals:
+            raise BadInput(f"{assignment!r} does not set a variable; write NAME=VALUE")
+        variables[name] = value
+    return variables
+
+
+def check_json_path(json_path: str | None, inputs: Iterable[Path] = ()) -> None:
+    if json_path is not None and json_path != STDOUT:
+        check_output(Path(json_path), inputs)

@@ -1,0 +1,38 @@
+"""What a rewrite did. Each rewritten file carries its own `Manifest`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Function(NamedTuple):
+    """Addresses are as the files give them, before any load bias."""
+
+    address: int
+    size: int
+    moved_address: int
+    moved_size: int
+    """Zero if the body stayed where it was."""
+    reason: str | None
+    """Why the function was left unprotected; None if it is protected."""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Code outside every function's two ranges is the defense's own, or was never recognized."""
+
+    defense: str
+    functions: tuple[Function, ...]
+
+
+@dataclass(frozen=True)
+class RewrittenModule:
+    source: Path
+    output: Path
+    manifest: Manifest
+
+
+@dataclass(frozen=True)
+class Report:
+    modules: tuple[RewrittenModule, ...]
+    """The program first. For the defense `none`, a copy with no functions."""
