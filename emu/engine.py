@@ -38,6 +38,11 @@ class Launch:
 class Engine(ABC):
     name: str
 
+    @property
+    def contains_guest(self) -> bool:
+        """Whether all of the guest lives in one host process, which enforces the limits."""
+        return True
+
     @abstractmethod
     def obstacle(self, isa: Isa) -> str | None:
         """Why this machine cannot run that ISA on this engine, with the remedy; else None."""
@@ -47,6 +52,14 @@ class Engine(ABC):
         self, guest: Guest, isa: Isa, descriptors: tuple[int, ...]
     ) -> AbstractContextManager[Launch]:
         """The guest inherits `descriptors` under the same numbers, besides 0, 1 and 2."""
+
+
+class HostEngine(Engine):
+    """An engine whose guests are processes of the host, with all the user's rights."""
+
+    @property
+    def contains_guest(self) -> bool:
+        return False
 
 
 def find_engine(name: str) -> Engine:

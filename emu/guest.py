@@ -41,6 +41,12 @@ class Guest:
     """Print each system call to stderr."""
     profile: bool = False
     """Count the instructions that run, where the engine can."""
+    name: str | None = None
+    """argv[0] to the letter; a Path would drop the dot of ./program."""
+
+    @property
+    def argv(self) -> tuple[str, ...]:
+        return (self.name or str(self.known_as or self.program), *self.arguments)
 
 
 class FileChange(NamedTuple):

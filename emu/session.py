@@ -12,10 +12,14 @@ from typing import Self
 
 from rewritelab.emu.engine import Engine
 from rewritelab.emu.guest import Guest, Observation
-from rewritelab.isa.elf import read_elf
-from rewritelab.isa.errors import BadInput, LabError
+from rewritelab.emu.process_tree import ProcessTree
+from rewritelab.emu.program import prepare
+from rewritelab.emu.watchdog import Watchdog
+from rewritelab.isa.errors import BadInput
 
 _CHUNK = 1 << 16
+_FIRST_DELAY = 0.0001
+_LONGEST_DELAY = 0.02
 
 
 class Session:
@@ -25,12 +29,8 @@ class Session:
     """
 
     def __init__(self, engine: Engine, guest: Guest, descriptors: tuple[int, ...] = ()) -> None:
-        isa = read_elf(guest.program).isa
-        if obstacle := engine.obstacle(isa):
-            raise LabError(obstacle)
-        self._limits = guest.limits
+        guest, isa = prepare(engine, guest)
         self._limit: str | None = None
-        self._started = time.monotonic()
         with ExitStack() as cleanup:
             self._launch = cleanup.enter_context(engine.launch(guest, isa, descriptors))
             try:
@@ -49,6 +49,8 @@ class Session:
             except OSError as error:
                 raise BadInput(f"{guest.program}: cannot be started: {error.strerror}") from None
             cleanup.enter_context(self._process)
+            self._tree = None if engine.contains_guest else ProcessTree(self._process.pid)
+            self._watchdog = Watchdog(guest.limits, self._tree)
             cleanup.callback(self._kill)
             self._cleanup = cleanup.pop_all()
         assert self._process.stdin and self._process.stdout and self._process.stderr
@@ -88,10 +90,9 @@ class Session:
         """Closes stdin and waits for the end. The streams are whole, with what `recv` took."""
         self._stdin.close()
         self._pump(lambda: not self._open)
-        while self._limit is None and self._process.returncode is None:
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(self._seconds_left())
+        while self._limit is None and not self._await_exit():
             self._enforce_limits()
+        self._kill()
         returncode = self._process.wait()
         if self._limit is None:
             ending = self._launch.observe(returncode)
@@ -112,8 +113,7 @@ class Session:
                 poll.register(descriptor, select.POLLIN)
             if self._unsent:
                 poll.register(self._stdin, select.POLLOUT)
-            seconds = self._seconds_left()
-            for descriptor, _ in poll.poll(None if seconds is None else min(seconds, 60) * 1000):
+            for descriptor, _ in poll.poll(self._watchdog.patience() * 1000):
                 if descriptor not in self._open:
                     self._write()
                 elif data := os.read(descriptor, _CHUNK):
@@ -128,22 +128,34 @@ class Session:
         except BrokenPipeError:
             self._unsent.clear()
 
-    def _seconds_left(self) -> float | None:
-        if self._limits.seconds is None:
-            return None
-        return max(0.0, self._started + self._limits.seconds - time.monotonic())
+    def _await_exit(self) -> bool:
+        """Leaves the process unreaped, so that `_kill` cannot hit a stranger with its number."""
+        delay = _FIRST_DELAY
+        deadline = time.monotonic() + self._watchdog.patience()
+        flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
+        while self._process.returncode is None and not os.waitid(
+            os.P_PID, self._process.pid, flags
+        ):
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(delay)
+            delay = min(2 * delay, _LONGEST_DELAY)
+        return True
 
     def _enforce_limits(self) -> None:
-        if self._seconds_left() == 0:
-            self._limit = f"the time limit of {self._limits.seconds:g} s was reached"
-        elif len(self._stdout) + len(self._stderr) > self._limits.output:
-            self._limit = f"the output limit of {self._limits.output >> 20} MiB was reached"
+        self._limit = self._watchdog.exceeded(len(self._stdout) + len(self._stderr))
         if self._limit is not None:
             self._kill()
 
     def _kill(self) -> None:
+        if self._process.returncode is not None:
+            return
+        if self._tree:
+            self._tree.members()  # while parents live, children in other sessions can be traced
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
+        if self._tree:
+            self._tree.kill()
 
 
 def run_guest(engine: Engine, guest: Guest, stdin: bytes = b"") -> Observation:

@@ -1,6 +1,8 @@
 """Options that mean the same in every command."""
 
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -13,6 +15,25 @@ GUEST_ARGUMENTS_FOLLOW = {"allow_interspersed_args": False}
 """Context settings under which all that follows PROGRAM belongs to the guest."""
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+def _seconds(value: object) -> float:
+    with suppress(ValueError):
+        if 0 < (seconds := float(str(value))) < float("inf"):
+            return seconds
+    raise click.BadParameter(f"{value!r} is not a number of seconds above 0")
+
+
+def _size(value: object) -> int:
+    match = re.fullmatch(r"(\d{1,15}) ?(?:([KMGT])(?:I?B)?)?", str(value).upper())
+    size = int(match[1]) << 10 * " KMGT".index(match[2] or " ") if match else 0
+    if not 0 < size <= 1 << 40:
+        raise click.BadParameter(f"{value!r} is not a size from 1 byte to 1T, such as 512M or 4G")
+    return size
+
+
+SECONDS = _seconds
+SIZE = _size
 
 engine = click.option(
     "--engine", default="unicorn", metavar="NAME", help="unicorn (default), qemu or native."

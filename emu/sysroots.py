@@ -1,0 +1,48 @@
+"""A sysroot is the folder that stands for / when a guest looks for its loader and libraries."""
+
+import os
+from pathlib import Path
+
+from rewritelab.isa import Isa, host_isa
+from rewritelab.isa.errors import BadInput
+
+HOST_ROOT = Path("/")
+
+_MAX_LINKS = 40
+
+
+def find_sysroot(isa: Isa, given: Path | None = None) -> Path | None:
+    """The folder given, else QEMU_LD_PREFIX, else /usr/TRIPLE, else / for the host's own ISA."""
+    if given is not None:
+        return given
+    if prefix := os.environ.get("QEMU_LD_PREFIX"):
+        if not os.path.isdir(prefix):
+            raise BadInput(f"QEMU_LD_PREFIX names {prefix}, which is not a folder; unset it")
+        return Path(prefix)
+    # Cross binutils make this folder too, with no C library in it.
+    cross = Path("/usr", isa.triple)
+    if any(cross.glob("lib*/ld-*")):
+        return cross
+    return HOST_ROOT if isa == host_isa() else None
+
+
+def resolve_inside(sysroot: Path, name: str) -> Path:
+    """The host path of a guest's `name`. Absolute links and `..` stay inside the sysroot."""
+    done: list[str] = []
+    pending = name.split("/")
+    links = 0
+    while pending:
+        part = pending.pop(0)
+        here = sysroot.joinpath(*done, part)
+        if part == "..":
+            del done[-1:]
+        elif part in ("", "."):
+            continue
+        elif links < _MAX_LINKS and os.path.islink(here):
+            links += 1
+            target = os.readlink(here)
+            done = [] if target.startswith("/") else done
+            pending[:0] = target.split("/")
+        else:
+            done.append(part)
+    return sysroot.joinpath(*done)

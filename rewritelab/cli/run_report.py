@@ -1,0 +1,84 @@
+"""What `run` says once the guest has ended: remarks for people, fields for JSON, an exit code."""
+
+import os
+import shlex
+import signal
+from collections.abc import Iterator, Sequence
+
+from rewritelab.emu.guest import Observation
+
+_LIMIT_REACHED = 124
+_SIGNAL_BASE = 128
+_NAMED = 5
+
+# As in a shell: whoever pressed Ctrl-C or closed the pipe knows already.
+_QUIET_SIGNALS = (signal.SIGINT, signal.SIGPIPE)
+
+_FLAG_OF_LIMIT = {"time": "--timeout", "memory": "--max-memory"}
+
+
+def exit_code(observation: Observation) -> int:
+    if observation.status is not None:
+        return observation.status
+    return _SIGNAL_BASE + observation.signal if observation.signal else _LIMIT_REACHED
+
+
+def result_fields(observation: Observation) -> dict[str, object]:
+    return {
+        "status": observation.status,
+        "signal": observation.signal,
+        "limit": observation.limit,
+        "unsupported": list(observation.unsupported),
+        "files": sorted(observation.files or ()),
+        "denied": list(observation.denied),
+    }
+
+
+def remarks(program: str, observation: Observation) -> Iterator[str]:
+    if observation.denied:
+        paths = sorted(observation.denied)
+        yield f"denied access to {_some(paths)}; allow it with {_flags('--readable', paths)}"
+    if observation.files:
+        paths = sorted(observation.files)
+        flags = _flags("--writable", [os.path.dirname(path) for path in paths])
+        yield f"discarded writes to {_some(paths)}; keep them with {flags}"
+    # Programs try new calls and fall back, so this matters only when something went wrong.
+    if observation.unsupported and observation.status != 0:
+        yield f"unsupported system calls: {_some(observation.unsupported)}; try --engine qemu"
+    if observation.limit:
+        flags = "".join(
+            f"; raise it with {flag}"
+            for kind, flag in _FLAG_OF_LIMIT.items()
+            if f"{kind} limit" in observation.limit
+        )
+        yield f"{program}: {observation.limit}{flags}"
+    elif observation.signal and observation.signal not in _QUIET_SIGNALS:
+        yield f"{program}: killed by {signal_name(observation.signal)}"
+
+
+def signal_name(number: int) -> str:
+    try:
+        return f"{signal.Signals(number).name} ({signal.strsignal(number)})"
+    except ValueError:
+        return f"signal {number}"
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more
+
+
+def _flags(flag: str, paths: Sequence[str]) -> str:
+    """The flag for each of the fewest folders on the host that hold all the paths."""
+    folders: list[str] = []
+    for folder in sorted(set(map(_nearest_folder, paths)), key=lambda name: name.split("/")):
+        if not folders or os.path.commonpath([folders[-1], folder]) != folders[-1]:
+            folders.append(folder)
+    return " ".join(f"{flag} {shlex.quote(folder)}" for folder in folders[:_NAMED])
+
+
+def _nearest_folder(path: str) -> str:
+    path = os.path.abspath(path)
+    while not os.path.isdir(path):
+        path = os.path.dirname(path)
+    return path
