@@ -1,0 +1,49 @@
+// Everything that the guests of one run share. Handlers reach it as `thread.kernel`.
+#pragma once
+
+#include "emu/files/file_system.h"
+#include "emu/kernel/options.h"
+#include "emu/kernel/process.h"
+#include "isa/machine.h"
+
+namespace rewritelab::emu {
+
+class Cpu;
+struct Outcome;
+
+constexpr uint32_t kGuestUser = 1000;  // also the group
+constexpr int kFirstProcess = 100;
+
+class Kernel {
+ public:
+  Kernel(Options options, const isa::Machine& machine);
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+  ~Kernel();
+
+  Process* find_process(int id);
+  Thread* find_thread(int id);
+  // Ends the run with this line, as soon as the current system call returns.
+  void limit_reached(const std::string& line);
+  // Bytes that depend only on the seed, the thread, `purpose`, their number, and how often the
+  // thread has asked in just this way: a request that a rewriter adds shifts no other.
+  void random_bytes(Thread& thread, uint32_t purpose, std::span<uint8_t> bytes) const;
+
+  const Options options;
+  const isa::Machine& machine;
+  Clock clock;
+  Frames frames;
+  FileSystem files;
+  std::unique_ptr<Cpu> cpu;
+  std::unique_ptr<Outcome> outcome;
+  std::map<int, std::unique_ptr<Process>> processes;
+  std::vector<std::unique_ptr<Thread>> threads;  // some may have `exited`
+  Thread* current = nullptr;                     // whose call is being served
+  int next_id = kFirstProcess;
+  uint64_t futex_tickets = 0;
+  bool finished = false;
+  // Set by whatever gives the scheduler a reason to look before the current thread runs on.
+  bool attention = false;
+};
+
+}  // namespace rewritelab::emu

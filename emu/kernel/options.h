@@ -1,0 +1,31 @@
+// What one run is asked to do. emu/unicorn_engine.py writes it, field by field.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace rewritelab::emu {
+
+struct Options {
+  std::string program;
+  std::string known_as;
+  std::vector<std::string> arguments;  // with argv[0]
+  std::vector<std::string> environment;
+  std::string directory;
+  std::string sysroot;
+  std::vector<std::string> readable;
+  std::vector<std::string> writable;
+  std::vector<int> descriptors;
+  uint64_t seed = 1;
+  bool real_clock = false;
+  bool trace = false;
+  bool profile = false;
+  uint64_t memory_limit = uint64_t{2} << 30;
+  uint64_t output_limit = 256 << 20;
+  uint64_t thread_limit = 1024;
+  uint64_t open_file_limit = 1024;
+  uint64_t mapping_limit = 65530;
+};
+
+}  // namespace rewritelab::emu
