@@ -1,0 +1,181 @@
+"""Compiles C for any of the ISAs, with the clang and lld inside the ziglang package.
+
+Programs are static PIEs. Freestanding ones bypass `zig cc`, which cannot keep code and data on
+separate pages, and get isa/freestanding.c in place of a C library: zig needs about a minute to
+build musl for each ISA, and a first `matrix` should not wait for that.
+"""
+
+import hashlib
+import importlib.metadata
+import importlib.util
+import os
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from rewritelab.isa.description import Isa
+from rewritelab.isa.elf import parse_elf
+from rewritelab.isa.errors import BadInput, LabError
+from rewritelab.isa.files import read_file, write_file
+
+_HERE = Path(__file__).parent
+_SUFFIXES = (".c", ".S", ".s")
+_SECONDS = 900
+_FREESTANDING_FLAGS = (
+    "-ffreestanding",
+    "-nostdinc",
+    "-fno-stack-protector",
+    "-ffunction-sections",
+    "-fasynchronous-unwind-tables",
+    "-Wno-unused-command-line-argument",
+)
+_LINKER_FLAGS = (
+    "-static",
+    "-pie",
+    "--no-dynamic-linker",
+    "--gc-sections",
+    "--eh-frame-hdr",
+    "-zseparate-code",
+    "-znoexecstack",
+)
+
+
+class CompileError(BadInput):
+    """The message is the first error; `diagnostics` is all that the compiler said."""
+
+    def __init__(self, message: str, diagnostics: str) -> None:
+        super().__init__(message)
+        self.diagnostics = diagnostics
+
+
+@dataclass(frozen=True)
+class Compiled:
+    program: bytes
+    warnings: str
+
+
+def compile_program(
+    sources: Sequence[Path], isa: Isa, *, libc: bool = False, flags: Sequence[str] = ()
+) -> Compiled:
+    """Compiles at -O2 unless `flags` say otherwise. With `libc`, links musl."""
+    _check_sources(sources)
+    with tempfile.TemporaryDirectory(prefix="rewritelab-") as folder:
+        output = Path(folder, "program")
+        command = _compiler(isa, libc, flags)
+        if libc:
+            said = [_zig(*command, "-static", "-pie", *map(_operand, sources), "-o", output)]
+        else:
+            inputs = [*sources, *_runtime(isa)]
+            objects = [Path(folder, f"{n}-{source.stem}.o") for n, source in enumerate(inputs)]
+            said = [
+                _zig(*command, "-c", _operand(source), "-o", target)
+                for source, target in zip(inputs, objects, strict=True)
+            ]
+            said.append(_zig("ld.lld", *_LINKER_FLAGS, *objects, "-o", output))
+        program = output.read_bytes()
+    elf = parse_elf(program, sources[0])
+    if not libc and (elf.section(".tdata") or elf.section(".tbss")):
+        raise BadInput(f"{sources[0]}: thread-local variables need a C library; add --libc")
+    return Compiled(program, "".join(run.stderr.decode(errors="replace") for run in said))
+
+
+def cached_program(
+    sources: Sequence[Path], isa: Isa, *, libc: bool = False, flags: Sequence[str] = ()
+) -> Path:
+    """The compiled program's path in the cache. Treat the file as read-only.
+
+    The key is the preprocessed text, so a changed header counts. Entries appear in one step:
+    runs that race do the same work twice, and need no lock.
+    """
+    _check_sources(sources)
+    inputs = [*sources] if libc else [*sources, *_runtime(isa)]
+    key = hashlib.sha256(Path(__file__).read_bytes())
+    key.update(repr((importlib.metadata.version("ziglang"), isa.name, libc, [*flags])).encode())
+    for source in inputs:
+        key.update(hashlib.sha256(read_file(source)).digest())
+    key.update(_zig(*_compiler(isa, libc, flags), "-E", "-P", *map(_operand, inputs)).stdout)
+    path = _cache_folder("programs") / f"{sources[0].stem}-{isa}-{key.hexdigest()[:24]}"
+    if not path.exists():
+        program = compile_program(sources, isa, libc=libc, flags=flags).program
+        write_file(path, program, executable=True)
+    return path
+
+
+def _check_sources(sources: Sequence[Path]) -> None:
+    if not sources:
+        raise BadInput("there is nothing to compile; name a C file")
+    for source in sources:
+        read_file(source)
+        if source.suffix not in _SUFFIXES:
+            raise BadInput(f"{source}: is not C or assembly; name a {', '.join(_SUFFIXES)} file")
+
+
+def _operand(source: Path) -> str:
+    """A path that the compiler cannot take for an option or a response file."""
+    return f"./{source}" if str(source).startswith(("-", "@")) else str(source)
+
+
+def _runtime(isa: Isa) -> list[Path]:
+    return [_HERE / "freestanding.c", _HERE / isa.name / "freestanding_start.S"]
+
+
+def _compiler(isa: Isa, libc: bool, flags: Sequence[str]) -> list[str]:
+    if libc:
+        driver = ["cc", f"--target={isa}-linux-musl", "-fno-sanitize=undefined"]
+    else:
+        driver = ["clang", f"--target={isa.triple}", *_FREESTANDING_FLAGS]
+        driver += ["-isystem", str(_zig_folder() / "lib/include")]
+    # Searched last, so that our headers never hide the user's or the C library's.
+    headers = ["-idirafter", str(_HERE), "-idirafter", str(_HERE / isa.name)]
+    return [*driver, *headers, "-fPIE", "-O2", *flags]
+
+
+@cache
+def _zig_folder() -> Path:
+    spec = importlib.util.find_spec("ziglang")
+    if spec is None or spec.origin is None:
+        raise LabError("the compiler is missing; run: pip install ziglang")
+    return Path(spec.origin).parent
+
+
+def _cache_folder(name: str) -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = Path(os.environ.get("REWRITELAB_CACHE") or Path(home, "rewritelab"), name).absolute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise LabError(
+            f"{folder}: cannot hold the cache: {error.strerror}; set REWRITELAB_CACHE to a folder"
+        ) from None
+    return folder
+
+
+def _zig(*arguments: str | Path) -> subprocess.CompletedProcess[bytes]:
+    environment = dict(os.environ)
+    if arguments[0] == "cc":
+        folder = str(_cache_folder("zig"))
+        environment |= {"ZIG_GLOBAL_CACHE_DIR": folder, "ZIG_LOCAL_CACHE_DIR": folder}
+    try:
+        run = subprocess.run(
+            [_zig_folder() / "zig", *arguments],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_SECONDS,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise LabError(f"the compiler did not finish within {_SECONDS} s") from None
+    if run.returncode < 0:
+        raise LabError(f"the compiler was ended by signal {-run.returncode}")
+    if run.returncode:
+        diagnostics = run.stderr.decode(errors="replace")
+        lines = diagnostics.splitlines() or ["the compiler failed"]
+        message = next((line for line in lines if "error" in line), lines[0])
+        if arguments[0] != "cc" and ("file not found" in message or "undefined sym" in message):
+            message += "; if that is part of the C library, add --libc"
+        raise CompileError(message, diagnostics)
+    return run
