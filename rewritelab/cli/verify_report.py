@@ -1,0 +1,109 @@
+"""Shows a `Verification` as text and as JSON. Nothing is judged here."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import chain
+
+from rewritelab.cli.output import printable
+from rewritelab.emu.guest import Observation
+from rewritelab.oracles.coverage import Coverage
+from rewritelab.oracles.equivalence import Divergence, describe_ending
+from rewritelab.oracles.verification import Verification
+
+_DIFFERENCES_SHOWN = 4
+
+
+def as_json(result: Verification) -> dict[str, object]:
+    share = result.coverage.protected_share
+    return {
+        "program": result.program,
+        "isa": result.isa.name,
+        "engine": result.engine,
+        "defense": result.defense,
+        "verdict": result.verdict.value,
+        "reason": result.reason,
+        "divergence": result.divergence and asdict(result.divergence),
+        "coverage": {**asdict(result.coverage), "protected_share": share},
+        "original": result.original and _run_as_json(result.original),
+        "rewritten": result.rewritten and _run_as_json(result.rewritten),
+        "notes": list(_notes(result)),
+    }
+
+
+def as_text(result: Verification) -> str:
+    """The first word is the verdict."""
+    lines = [
+        f"{result.verdict}: {result.program} ({result.isa}, {result.defense}, {result.engine})"
+    ]
+    lines += [f"  {label:<10} {text}" for label, text in _rows(result)]
+    for index, difference in enumerate(result.differences[:_DIFFERENCES_SHOWN]):
+        lines += ["", *_difference(difference, "Also" if index else "First difference")]
+    if len(result.differences) > _DIFFERENCES_SHOWN:
+        lines += ["", "More files differ."]
+    return "\n".join(map(printable, lines))
+
+
+def _run_as_json(run: Observation) -> dict[str, object]:
+    return {
+        "status": run.status,
+        "signal": run.signal,
+        "limit": run.limit,
+        "stdout_bytes": len(run.stdout),
+        "stderr_bytes": len(run.stderr),
+        "files": sorted(run.files or ()),
+    }
+
+
+def _rows(result: Verification) -> Iterator[tuple[str, str]]:
+    if result.reason and not result.differences:
+        yield "reason", result.reason
+    for label, run in (("original", result.original), ("rewritten", result.rewritten)):
+        if run:
+            files = len(run.files or ())
+            streams = f"stdout {len(run.stdout):,} bytes, stderr {len(run.stderr):,} bytes"
+            changed = f"{files} file{'s' * (files != 1)} changed"
+            yield label, f"{describe_ending(run)}; {streams}, {changed}"
+    if result.rewritten:
+        yield from zip(("coverage", ""), _coverage(result.coverage), strict=False)
+    for note in _notes(result):
+        yield "note", note
+
+
+def _coverage(coverage: Coverage) -> Iterator[str]:
+    if coverage.protected is None:
+        yield "unknown: the rewritten file does not record what was protected"
+        return
+    if not coverage.functions:
+        yield "no function protected"
+        return
+    protected = f"{coverage.protected:,} of {coverage.functions:,} functions protected"
+    if coverage.executed is None:
+        yield f"{protected}; which of them ran was not counted"
+        return
+    yield f"{protected}; {coverage.executed:,} of them ran"
+    if coverage.instructions:
+        # Rounded down, so that 100% means all.
+        tenths = 1000 * (coverage.protected_instructions or 0) // coverage.instructions
+        yield (
+            f"{tenths / 10:.1f}% of {coverage.instructions:,} executed instructions"
+            " were in protected functions"
+        )
+
+
+def _notes(result: Verification) -> Iterator[str]:
+    yield from result.notes
+    runs = [run for run in (result.original, result.rewritten) if run]
+    if denied := sorted(set(chain.from_iterable(run.denied for run in runs))):
+        more = f" and {len(denied) - 3} more" if len(denied) > 3 else ""
+        yield f"not readable without --readable: {', '.join(denied[:3])}{more}"
+    if result.original and result.original.status != 0 and result.rewritten:
+        said = result.original.stderr[:120].partition(b"\n")[0].decode(errors="backslashreplace")
+        yield "the original itself did not exit with 0" + (f"; it said: {said}" if said else "")
+
+
+def _difference(difference: Divergence, title: str) -> Iterator[str]:
+    yield f"{title}: {difference.place}"
+    for label, text in (("original", difference.original), ("rewritten", difference.rewritten)):
+        if difference.offset is not None:
+            text = f'"{text}"' if text else "(nothing more)"
+        yield f"  {label:<10} {text}"
