@@ -17,6 +17,8 @@ _LOADER_COMPLAINT = re.compile(
     rb"|' not found \(required by |: CPU ISA level is lower)).*",
     re.MULTILINE,
 )
+_ENGINE_ERRORS = (b"Function not implemented", b"Exec format error")
+"""qemu-user reports no missing system call or foreign `execve`; only the guest's words do."""
 _LOADER_STATUSES = (1, 127, 255)
 _SEARCHED = 4096
 
@@ -26,7 +28,7 @@ def flaw_in_original(run: Observation) -> str | None:
     if run.limit:
         return f"the original did not end: {run.limit}; give it less work or a longer --timeout"
     if run.unsupported:
-        return unsupported_calls("the original", run)
+        return _unsupported_calls("the original", run)
     if run.signal == signal.SIGILL:
         return "the original died on an instruction that this engine cannot run; try another engine"
     if run.signal == signal.SIGKILL:
@@ -36,14 +38,26 @@ def flaw_in_original(run: Observation) -> str | None:
         if complaint:
             line = complaint[0].decode(errors="backslashreplace")
             return f"the original could not start ({line}); check --sysroot"
+    for words in _ENGINE_ERRORS:
+        if words in run.stderr:
+            return f"the original met {words.decode()!r}; try another engine"
     if run.denied and run.status != 0:
-        return (
-            f"the original failed after it was kept from reading {run.denied[0]};"
-            " allow that with --readable"
-        )
+        return _kept_from_reading("the original", run.denied[0])
     return None
 
 
-def unsupported_calls(who: str, run: Observation) -> str:
+def flaw_in_rewritten(run: Observation, original: Observation) -> str | None:
+    """Why the engine, and not the rewrite, may have decided how this run went."""
+    if run.unsupported:
+        return _unsupported_calls("the rewritten program", run)
+    denied = [path for path in run.denied if path not in original.denied]
+    return _kept_from_reading("the rewritten program", denied[0]) if denied else None
+
+
+def _kept_from_reading(who: str, path: str) -> str:
+    return f"{who} was kept from reading {path}; allow that with --readable"
+
+
+def _unsupported_calls(who: str, run: Observation) -> str:
     calls = ", ".join(run.unsupported)
     return f"{who} made system calls that this engine lacks ({calls}); try --engine qemu"

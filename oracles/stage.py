@@ -1,6 +1,7 @@
 """Runs either side of a comparison in the same surroundings, and leaves the user's files alone."""
 
 import resource
+import signal
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,6 +11,7 @@ from pathlib import Path
 from rewritelab.emu.engine import Engine
 from rewritelab.emu.guest import FIXED_ENVIRONMENT, Guest, Observation
 from rewritelab.emu.session import Session, run_guest
+from rewritelab.emu.watchdog import size_in_words
 from rewritelab.isa.elf import ElfFile
 from rewritelab.isa.errors import BadInput, LabError
 from rewritelab.oracles import landlock
@@ -86,8 +88,9 @@ class _HostStage(Stage):
                 write_tree(before)
             except OSError as error:
                 raise LabError(f"cannot make a scratch copy: {error}; check TMPDIR") from None
-            run = self._run(replace(self._guest, program=path, seed=seed))
-            return run if run.limit else self._with_files(run, before)
+            size = self._guest.limits.output + sum(len(e.state.content) for e in before.values())
+            run = self._run(replace(self._guest, program=path, seed=seed), size + 1)
+            return run if run.limit else self._with_files(run, before, size)
         except BadInput as error:
             raise BadInput(str(error).replace(str(path), str(program.path))) from None
         finally:
@@ -101,14 +104,18 @@ class _HostStage(Stage):
             )
         return None
 
-    def _run(self, guest: Guest) -> Observation:
+    def _run(self, guest: Guest, largest_file: int) -> Observation:
         with ExitStack() as stack:
             started: list[Session] = []
 
             def start() -> None:
                 started.append(stack.enter_context(Session(self._engine, guest)))
 
-            with _no_core_files():
+            # A core file has a process ID in its name, so two like crashes would differ.
+            with (
+                _inherited_limit(resource.RLIMIT_CORE, 0),
+                _inherited_limit(resource.RLIMIT_FSIZE, largest_file),
+            ):
                 if self._confined:
                     landlock.start_confined(self._scratch.top, start)
                 else:
@@ -116,14 +123,15 @@ class _HostStage(Stage):
             started[0].send(self._stdin)
             return started[0].finish()
 
-    def _with_files(self, run: Observation, before: Tree) -> Observation:
-        allowed = self._guest.limits.output
-        size = sum(len(entry.state.content) for entry in before.values())
-        budget = Budget(size + allowed, len(before) + _MAX_WRITTEN_ENTRIES)
+    def _with_files(self, run: Observation, before: Tree, size: int) -> Observation:
+        budget = Budget(size, len(before) + _MAX_WRITTEN_ENTRIES)
         try:
+            if run.signal == signal.SIGXFSZ:
+                raise TooLarge
             after = read_tree(self._scratch.top, budget, ours=True)
         except TooLarge:
-            limit = f"the limit of {allowed >> 20} MiB or {_MAX_WRITTEN_ENTRIES} files was passed"
+            allowed = size_in_words(self._guest.limits.output)
+            limit = f"the limit of {allowed} or {_MAX_WRITTEN_ENTRIES} files written was reached"
             return replace(run, status=None, signal=None, limit=limit)
         except OSError as error:
             raise LabError(f"cannot read what the guest wrote: {error.strerror}") from None
@@ -146,11 +154,11 @@ class _HostStage(Stage):
 
 
 @contextmanager
-def _no_core_files() -> Iterator[None]:
-    """A core file has a process ID in its name, so two like crashes would differ."""
-    before = resource.getrlimit(resource.RLIMIT_CORE)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, before[1]))
+def _inherited_limit(kind: int, value: int) -> Iterator[None]:
+    """Lowers a limit of our own for as long as it takes to start a child."""
+    soft, hard = resource.getrlimit(kind)
+    resource.setrlimit(kind, (value if soft == resource.RLIM_INFINITY else min(value, soft), hard))
     try:
         yield
     finally:
-        resource.setrlimit(resource.RLIMIT_CORE, before)
+        resource.setrlimit(kind, (soft, hard))

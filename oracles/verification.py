@@ -17,7 +17,7 @@ from rewritelab.isa.elf import ElfFile, read_elf
 from rewritelab.isa.errors import BadInput, Refusal
 from rewritelab.oracles.coverage import Coverage, loads_the_same, measure_coverage
 from rewritelab.oracles.equivalence import Divergence, differences, in_endings, unsteady
-from rewritelab.oracles.evidence import flaw_in_original, unsupported_calls
+from rewritelab.oracles.evidence import flaw_in_original, flaw_in_rewritten
 from rewritelab.oracles.stage import Stage, make_stage
 from rewritelab.oracles.trees import temporary_folder
 from rewritelab.rewriters import parse_defense, read_manifest, rewrite
@@ -26,7 +26,7 @@ from rewritelab.rewriters.report import Manifest
 EXTERNAL = "external"
 """The defense's name when the rewritten file was handed to us."""
 
-_REPEATS = 3
+_REPEATS = 5
 _MAX_DIFFERENCES = 100
 _HANG_FACTOR = 10
 _HANG_MIN_SECONDS = 1
@@ -127,8 +127,8 @@ def _judge(
     waited = time.monotonic() - started
     coverage = measure_coverage(rewritten, manifest, after.profile)
     result = replace(result, rewritten=after, coverage=coverage)
-    if after.unsupported:
-        return replace(result, reason=unsupported_calls("the rewritten program", after))
+    if flaw := flaw_in_rewritten(after, before):
+        return replace(result, reason=flaw)
 
     found = tuple(islice(differences(before, after), _MAX_DIFFERENCES))
     if after.limit and not found:
