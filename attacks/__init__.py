@@ -1,1 +1,19 @@
-"""Toy victims, and the attacks on them."""
+"""Toy victims, and the attacks on them. A new attack is one module, and one name below."""
+
+from collections.abc import Mapping
+
+from rewritelab.attacks import return_overwrite, rop, stack_smash
+from rewritelab.attacks.model import Attack
+from rewritelab.isa.errors import unknown_name
+
+__all__ = ["ATTACKS", "Attack", "find_attack"]
+
+ATTACKS: Mapping[str, Attack] = {
+    module.ATTACK.name: module.ATTACK for module in (stack_smash, return_overwrite, rop)
+}
+
+
+def find_attack(name: str) -> Attack:
+    if name not in ATTACKS:
+        raise unknown_name("attack", name, ATTACKS)
+    return ATTACKS[name]

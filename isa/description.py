@@ -1,6 +1,7 @@
 """What Python code may know about an ISA. Each ISA's folder fills in one `Isa`."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -22,6 +23,9 @@ class Isa:
     argument_registers: tuple[str, ...]
     syscall_number_register: str
     syscall_argument_registers: tuple[str, ...]
+    syscall_result_register: str
+    syscall_numbers: Mapping[str, int] = field(compare=False)
+    """Only those that Python code needs."""
 
     @property
     def triple(self) -> str:

@@ -15,4 +15,6 @@ ISA = Isa(
     argument_registers=("x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7"),
     syscall_number_register="x8",
     syscall_argument_registers=("x0", "x1", "x2", "x3", "x4", "x5"),
+    syscall_result_register="x0",
+    syscall_numbers={"read": 63, "write": 64, "exit_group": 94},
 )

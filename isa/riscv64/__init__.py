@@ -15,4 +15,6 @@ ISA = Isa(
     argument_registers=("a0", "a1", "a2", "a3", "a4", "a5", "a6", "a7"),
     syscall_number_register="a7",
     syscall_argument_registers=("a0", "a1", "a2", "a3", "a4", "a5"),
+    syscall_result_register="a0",
+    syscall_numbers={"read": 63, "write": 64, "exit_group": 94},
 )

@@ -15,4 +15,6 @@ ISA = Isa(
     argument_registers=("rdi", "rsi", "rdx", "rcx", "r8", "r9"),
     syscall_number_register="rax",
     syscall_argument_registers=("rdi", "rsi", "rdx", "r10", "r8", "r9"),
+    syscall_result_register="rax",
+    syscall_numbers={"read": 0, "write": 1, "exit_group": 231},
 )

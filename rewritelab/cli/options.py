@@ -45,6 +45,13 @@ seed = click.option(
     metavar="N",
     help="Decides all that is random in a run (default 1).",
 )
+trials = click.option(
+    "--trials",
+    type=click.IntRange(1, 10_000),
+    default=1,
+    metavar="N",
+    help="Runs of each attack, with different seeds (default 1).",
+)
 json = click.option(
     "--json",
     "json_path",

@@ -1,0 +1,65 @@
+"""The client side of notepad.c."""
+
+from pathlib import Path
+
+from rewritelab.attacks.model import Channel, Victim
+
+NOTE_SIZE = 512
+
+_MAIN_PROMPT = b"notepad> "
+_EDIT_PROMPT = b"edit> "
+
+
+class Notepad:
+    """Each method waits for its prompt and then gives one command."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    def edit(self) -> None:
+        self._command(_MAIN_PROMPT, b"edit\n")
+
+    def read(self, offset: int, length: int) -> bytes:
+        self._command(_EDIT_PROMPT, b"read %d %d\n" % (offset, length))
+        return self._channel.recv(length)
+
+    def write(self, offset: int, data: bytes) -> None:
+        self._command(_EDIT_PROMPT, b"write %d %d\n" % (offset, len(data)) + data)
+
+    def save(self) -> None:
+        """Makes edit_note return."""
+        self._command(_EDIT_PROMPT, b"save\n")
+
+    def show(self) -> bytes:
+        self._command(_MAIN_PROMPT, b"show\n")
+        return self._channel.recv(NOTE_SIZE)
+
+    def quit(self) -> None:
+        self._command(_MAIN_PROMPT, b"quit\n")
+        self._channel.recvuntil(b"bye\n")
+
+    def _command(self, prompt: bytes, text: bytes) -> None:
+        self._channel.recvuntil(prompt)
+        self._channel.send(text)
+
+
+def _benign_dialogue(channel: Channel) -> bool:
+    note = bytes(n % 251 for n in range(NOTE_SIZE))
+    notepad = Notepad(channel)
+    notepad.edit()
+    notepad.write(0, note)
+    notepad.save()
+    notepad.edit()
+    part = notepad.read(100, 50)
+    notepad.write(NOTE_SIZE - 3, b"end")
+    notepad.save()
+    shown = notepad.show()
+    notepad.quit()
+    return (part, shown) == (note[100:150], note[:-3] + b"end")
+
+
+NOTEPAD = Victim(
+    "notepad",
+    (Path(__file__).with_name("notepad.c"), Path(__file__).with_name("io.c")),
+    _benign_dialogue,
+)

@@ -1,0 +1,128 @@
+"""Follows code from an address until it makes a system call or jumps where the attacker says.
+
+Direct jumps and calls are followed, so a function that a rewriter has cut into pieces reads like
+any other. What cannot be worked out, such as a defense's check, is passed on both sides and
+counted as a guess: whether the check holds is for the run to show.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rewritelab.attacks.symbolic import Fault, Machine, Slot
+from rewritelab.isa.effects import (
+    Assign,
+    Effect,
+    Instruction,
+    Jump,
+    Store,
+    SystemCall,
+    Trap,
+    Unmodeled,
+    semantics,
+)
+from rewritelab.isa.elf import ElfFile
+
+_LONGEST_INSTRUCTION = 16
+
+
+class Code:
+    """A file's executable segments, as loaded at `base`."""
+
+    def __init__(self, elf: ElfFile, base: int) -> None:
+        self.isa = elf.isa
+        self._pieces = [(base + s.address, elf.contents(s)) for s in elf.segments if s.executable]
+        self._disassembler = elf.isa.disassembler()
+        self._effects = semantics(elf.isa)
+        self._decoded: dict[int, tuple[Instruction, list[Effect]] | None] = {}
+
+    def addresses(self) -> Iterator[int]:
+        """Everywhere that an instruction could start, meant or not."""
+        for start, data in self._pieces:
+            yield from range(start, start + len(data), self.isa.instruction_alignment)
+
+    def at(self, address: int) -> tuple[Instruction, list[Effect]] | None:
+        if address not in self._decoded:
+            self._decoded[address] = self._decode(address)
+        return self._decoded[address]
+
+    def _decode(self, address: int) -> tuple[Instruction, list[Effect]] | None:
+        for start, data in self._pieces:
+            if 0 <= address - start < len(data):
+                window = data[address - start : address - start + _LONGEST_INSTRUCTION]
+                for fields in self._disassembler.disasm_lite(window, address, 1):
+                    instruction = Instruction(*fields)
+                    return instruction, self._effects(instruction)
+        return None
+
+
+@dataclass(frozen=True)
+class Stop:
+    machine: Machine
+    target: Slot | None
+    """The open slot that is jumped through; None at a system call, which is yet to be made."""
+
+
+def walk(code: Code, machine: Machine, start: int, *, guesses: int, steps: int) -> Iterator[Stop]:
+    """Yields where each path stops. All paths share the `steps`; each may add `guesses`."""
+    most_guesses = machine.guesses + guesses
+    paths = [(start, machine.fork())]
+    while paths and steps:
+        steps -= 1
+        # The least doubtful first, so that a loop with an unknown end cannot use up the steps.
+        paths.sort(key=lambda path: -path[1].guesses)
+        address, machine = paths.pop()
+        decoded = code.at(address)
+        if decoded is None:
+            continue
+        try:
+            onward = _execute(machine, *decoded)
+        except Fault:
+            continue
+        if machine.guesses > most_guesses:
+            continue
+        for n, target in enumerate(onward):
+            branch = machine if n == len(onward) - 1 else machine.fork()
+            if isinstance(target, int):
+                paths.append((target, branch))
+            else:
+                yield Stop(branch, target)
+
+
+def finish_system_call(code: Code, machine: Machine, result: int) -> int:
+    """Completes the system call at which `machine` stopped, and says where it goes on."""
+    instruction = machine.trace[-1]
+    decoded = code.at(instruction.address)
+    assert decoded
+    for effect in decoded[1]:
+        if isinstance(effect, Assign):
+            machine.registers[effect.register] = machine.evaluate(effect.value)
+    machine.registers[code.isa.syscall_result_register] = result
+    return instruction.end
+
+
+def _execute(
+    machine: Machine, instruction: Instruction, effects: list[Effect]
+) -> list[int | Slot | None]:
+    """Where control may go next, with None for a system call."""
+    machine.trace.append(instruction)
+    onward: list[int | Slot | None] = [instruction.end]
+    for effect in effects:
+        if isinstance(effect, Assign):
+            machine.registers[effect.register] = machine.evaluate(effect.value)
+        elif isinstance(effect, Store):
+            machine.store(effect.address, machine.evaluate(effect.value), effect.size)
+        elif isinstance(effect, Jump):
+            target, taken = machine.evaluate(effect.target), machine.evaluate(effect.condition)
+            there: list[int | Slot | None] = [target] if isinstance(target, int | Slot) else []
+            if not isinstance(taken, int):
+                machine.guesses += 1
+                onward = there + onward
+            elif taken:
+                onward = there
+        elif isinstance(effect, Unmodeled):
+            machine.guesses += 1
+        elif isinstance(effect, SystemCall):
+            return [None]
+        elif isinstance(effect, Trap):
+            raise Fault
+    return onward

@@ -1,0 +1,158 @@
+"""Matrix results as text for people. Color only repeats what the words and marks already say."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from click import style
+
+from rewritelab.cells import CellResult
+from rewritelab.cli.output import printable
+
+_GAP = "  "
+_COLORS = {"succeeded": "yellow", "blocked": "green", "untestable": "cyan", "error": "red"}
+_LEGEND = {
+    "succeeded": "the attack reached its goal",
+    "blocked": "it did not, and both controls passed",
+    "(check)": "the defense's own check fired",
+    "(fault)": "the victim crashed",
+    "(neutralized)": "the victim ran on unharmed",
+    "(budget)": "the attack's probes ran out",
+    "untestable": "this engine cannot test it",
+    "error": "a control or the lab failed: no verdict",
+    "!": "not what was expected",
+    "?": "no expectation is on file",
+}
+
+
+def matrix_lines(results: Sequence[CellResult], width: int) -> Iterator[str]:
+    """A table for each ISA, the legend, whatever needs attention, and a summary."""
+    for isa in dict.fromkeys(result.cell.isa for result in results):
+        yield from _table([result for result in results if result.cell.isa == isa], width)
+    used = {"succeeded", "blocked"}.union(*(_label(result).split() for result in results))
+    legend = {term: meaning for term, meaning in _LEGEND.items() if term in used}
+    column = max(map(len, legend))
+    for term, meaning in legend.items():
+        yield from _wrap(meaning, width, f"{term:<{column}}{_GAP}")
+    yield ""
+    yield from _notes(results, width)
+    yield from _wrap(_summary(results), width)
+
+
+def cell_lines(result: CellResult, width: int, *, explain: bool) -> Iterator[str]:
+    outcome = result.outcome
+    if explain:
+        for n, step in enumerate(outcome.steps, 1):
+            yield from _wrap(f"{step.name}: {step.detail}", width, f"{n}. ")
+            yield from (f"     {printable(line)}" for line in step.listing)
+        if outcome.steps:
+            yield ""
+    yield f"{_title(result)}: {_colored(result, _label(result).removesuffix(' ?'))}"
+    yield from _facts(result, width)
+    if explain and outcome.controls.benign_dialogue:
+        yield from _wrap(
+            "the attack succeeds on the undefended victim, and the defended one works",
+            width,
+            "  controls  ",
+        )
+
+
+def _table(results: Sequence[CellResult], width: int) -> Iterator[str]:
+    """Columns that do not fit go on in another table below."""
+    grid = {(result.cell.attack.name, str(result.cell.defense)): result for result in results}
+    attacks = list(dict.fromkeys(attack for attack, _ in grid))
+    widths = {
+        defense: max(len(defense), *(len(_label(grid[attack, defense])) for attack in attacks))
+        for _, defense in grid
+    }
+    isa = results[0].cell.isa.name
+    first = max(map(len, [isa, *attacks]))
+    panels: list[list[str]] = []
+    for defense in widths:
+        if panels and first + sum(len(_GAP) + widths[d] for d in [*panels[-1], defense]) <= width:
+            panels[-1].append(defense)
+        else:
+            panels.append([defense])
+    for panel in panels:
+        heading = _GAP.join([isa.ljust(first), *(d.ljust(widths[d]) for d in panel)])
+        yield style(heading.rstrip(), bold=True)
+        yield _GAP.join("-" * size for size in (first, *(widths[d] for d in panel)))
+        for attack in attacks:
+            line = attack.ljust(first)
+            for defense in panel:
+                label = _label(result := grid[attack, defense])
+                line += _GAP + _colored(result, label) + " " * (widths[defense] - len(label))
+            yield line.rstrip()
+        yield ""
+
+
+def _label(result: CellResult) -> str:
+    outcome = result.outcome
+    words: list[str] = [outcome.verdict]
+    if outcome.verdict == "blocked":
+        words.append(f"({outcome.cause.kind})")
+    if outcome.verdict in ("succeeded", "blocked"):
+        if outcome.trials > 1:
+            words.append(f"{outcome.successes}/{outcome.trials}")
+        if result.unexpected or result.expectation is None:
+            words.append("!" if result.unexpected else "?")
+    return " ".join(words)
+
+
+def _colored(result: CellResult, text: str) -> str:
+    alarming = result.unexpected or result.outcome.verdict == "error"
+    return style(text, fg="red" if alarming else _COLORS[result.outcome.verdict], bold=alarming)
+
+
+def _title(result: CellResult) -> str:
+    return f"{result.cell.attack.name} against {result.cell.defense} on {result.cell.isa}"
+
+
+def _facts(result: CellResult, width: int) -> Iterator[str]:
+    yield from _wrap(result.outcome.cause.detail, width, "  cause     ")
+    if expectation := result.expectation:
+        text = f"{expectation.verdict}. {expectation.reason} ({expectation.source})"
+        yield from _wrap(text, width, "  expected  ")
+
+
+def _notes(results: Sequence[CellResult], width: int) -> Iterator[str]:
+    untestable = (r.outcome.cause.detail for r in results if r.outcome.verdict == "untestable")
+    for detail in dict.fromkeys(untestable):
+        yield from _wrap(detail, width, "untestable: ")
+        yield ""
+    for result in results:
+        if result.unexpected or result.outcome.verdict == "error":
+            yield f"{_title(result)}: {_colored(result, _label(result))}"
+            yield from _facts(result, width)
+            yield f"  replay    {result.cell.replay} --explain"  # unwrapped, for pasting
+            yield ""
+
+
+def _standing(result: CellResult) -> str:
+    if result.outcome.verdict == "error":
+        return "in error"
+    if result.outcome.verdict == "untestable":
+        return "untestable"
+    if result.expectation is None:
+        return "without an expectation"
+    return "unexpected" if result.unexpected else "as expected"
+
+
+def _summary(results: Sequence[CellResult]) -> str:
+    counts = Counter(map(_standing, results))
+    parts = ", ".join(f"{count} {standing}" for standing, count in counts.most_common())
+    cell = results[0].cell
+    cells = f"{len(results)} cell{'s' * (len(results) != 1)}"
+    nothing = " Nothing was tested." if counts["untestable"] == len(results) else ""
+    return f"{cells} on {cell.engine}, seed {cell.seed}: {parts}.{nothing}"
+
+
+def _wrap(text: str, width: int, lead: str = "") -> list[str]:
+    return textwrap.wrap(
+        printable(text),
+        max(width, len(lead) + 16),
+        initial_indent=lead,
+        subsequent_indent=" " * len(lead),
+        break_on_hyphens=False,
+        break_long_words=False,
+    )

@@ -1,0 +1,133 @@
+"""Plans and runs the matrix. Expectations are looked up here, after the judge has spoken."""
+
+import os
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from rewritelab.attacks import ATTACKS, Attack, find_attack
+from rewritelab.attacks.expectations import Expectation, expectations
+from rewritelab.emu.engine import find_engine
+from rewritelab.isa import ISAS, Isa, find_isa
+from rewritelab.isa.compiler import CompileError, cached_program
+from rewritelab.isa.errors import LabError
+from rewritelab.oracles.attack import Outcome, error, judge_attack
+from rewritelab.rewriters import DEFENSES, Spec, parse_defense, rewrite
+from rewritelab.workers import Lost, run_isolated
+
+_CELL_SECONDS = 120
+_TRIAL_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Cell:
+    isa: Isa
+    attack: Attack
+    defense: Spec
+    engine: str
+    seed: int
+    trials: int
+
+    @property
+    def replay(self) -> str:
+        words = ["rewritelab", "attack", self.attack.name, "--isa", self.isa.name]
+        words += ["--defense", str(self.defense), "--engine", self.engine, "--seed", str(self.seed)]
+        if self.trials > 1:
+            words += ["--trials", str(self.trials)]
+        return shlex.join(words)
+
+
+@dataclass(frozen=True)
+class CellResult:
+    cell: Cell
+    outcome: Outcome
+    expectation: Expectation | None
+
+    @property
+    def unexpected(self) -> bool:
+        """The cell was tested, and contradicts the prediction."""
+        return (
+            self.expectation is not None
+            and self.outcome.verdict in ("succeeded", "blocked")
+            and self.outcome.verdict != self.expectation.verdict
+        )
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "isa": self.cell.isa.name,
+            "engine": self.cell.engine,
+            "attack": self.cell.attack.name,
+            "defense": str(self.cell.defense),
+            "verdict": self.outcome.verdict,
+            "expected": self.expectation.verdict if self.expectation else None,
+            "cause": asdict(self.outcome.cause),
+            "trials": self.outcome.trials,
+            "successes": self.outcome.successes,
+            "replay": self.cell.replay,
+            "controls": asdict(self.outcome.controls),
+            "steps": [asdict(step) for step in self.outcome.steps],
+        }
+
+
+def plan(
+    isas: Iterable[str] = (),
+    attacks: Iterable[str] = (),
+    defenses: Iterable[str] = (),
+    *,
+    engine: str = "unicorn",
+    seed: int = 1,
+    trials: int = 1,
+) -> list[Cell]:
+    """Checks every name before any work starts. No names means all; a repeated one counts once."""
+    chosen_isas = dict.fromkeys(map(find_isa, isas)) or ISAS
+    chosen_attacks = dict.fromkeys(map(find_attack, attacks)) or ATTACKS.values()
+    specs = [parse_defense(text) for text in dict.fromkeys(defenses) or DEFENSES]
+    find_engine(engine)
+    return [
+        Cell(isa, attack, spec, engine, seed, trials)
+        for isa in chosen_isas
+        for attack in chosen_attacks
+        for spec in specs
+    ]
+
+
+def run_cells(
+    cells: Sequence[Cell],
+    *,
+    jobs: int | None = None,
+    finished: Callable[[CellResult], object] = lambda result: None,
+) -> list[CellResult]:
+    """The results in the order of `cells`, whatever the order in which `finished` saw them."""
+    try:
+        victims = {
+            (victim, isa): cached_program(victim.sources, isa)
+            for victim, isa in dict.fromkeys((cell.attack.victim, cell.isa) for cell in cells)
+        }
+    except CompileError as failure:
+        raise LabError(f"a victim does not build: {failure}") from None
+
+    def judge(cell: Cell) -> Outcome:
+        def defend(program: Path, output: Path) -> None:
+            rewrite(program, str(cell.defense), output)
+
+        victim, engine = victims[cell.attack.victim, cell.isa], find_engine(cell.engine)
+        return judge_attack(cell.attack, victim, defend, engine, seed=cell.seed, trials=cell.trials)
+
+    results = {}
+    seconds = _CELL_SECONDS + _TRIAL_SECONDS * max((cell.trials for cell in cells), default=0)
+    processes = jobs or len(os.sched_getaffinity(0))
+    for n, answer in run_isolated(judge, cells, processes=processes, seconds=seconds):
+        cell = cells[n]
+        outcome = error(f"the cell failed: {answer.reason}") if isinstance(answer, Lost) else answer
+        expectation = expectations().get((cell.attack.name, cell.defense.canonical))
+        results[n] = CellResult(cell, outcome, expectation)
+        finished(results[n])
+    return [results[n] for n in range(len(cells))]
+
+
+def passed(results: Sequence[CellResult]) -> bool:
+    """A run that tested nothing has not passed."""
+    verdicts = {result.outcome.verdict for result in results}
+    tested = bool(verdicts - {"untestable"})
+    return tested and "error" not in verdicts and not any(r.unexpected for r in results)

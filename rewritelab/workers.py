@@ -1,0 +1,97 @@
+"""Runs jobs in parallel, each in a process of its own, so that one crash or hang loses one job."""
+
+import multiprocessing
+import resource
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import TypeVar
+
+Job = TypeVar("Job")
+Answer = TypeVar("Answer")
+
+_GRACE_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Lost:
+    """Stands for the answer of a job that gave none."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class _Worker:
+    index: int
+    process: BaseProcess
+    deadline: float
+
+
+def run_isolated(
+    work: Callable[[Job], Answer], jobs: Sequence[Job], *, processes: int, seconds: float
+) -> Iterator[tuple[int, Answer | Lost]]:
+    """Yields each job's index and answer as it finishes. `seconds` is for each job."""
+    context = multiprocessing.get_context("fork")
+    started = 0
+    running: dict[Connection, _Worker] = {}
+    try:
+        while running or started < len(jobs):
+            while started < len(jobs) and len(running) < processes:
+                reader, writer = context.Pipe(duplex=False)
+                process = context.Process(target=_serve, args=(work, jobs[started], writer))
+                process.start()
+                writer.close()
+                running[reader] = _Worker(started, process, time.monotonic() + seconds)
+                started += 1
+            soonest = min(worker.deadline for worker in running.values())
+            ready = wait(list(running), min(max(0, soonest - time.monotonic()), 60))
+            for reader, worker in list(running.items()):
+                answer: Answer | Lost
+                if reader in ready:
+                    answer = _receive(reader, worker.process)
+                elif time.monotonic() >= worker.deadline:
+                    answer = Lost(f"it did not finish within {seconds:g} s")
+                else:
+                    continue
+                _stop(reader, running.pop(reader).process)
+                yield worker.index, answer
+    finally:
+        for reader, worker in running.items():
+            _stop(reader, worker.process)
+
+
+def _serve(work: Callable[[Job], Answer], job: Job, writer: Connection) -> None:
+    # Unwinding is what ends the job's guests, which are in process groups of their own.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    signal.signal(signal.SIGINT, lambda *_: None)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # victims are meant to crash
+    answer: Answer | Lost
+    try:
+        answer = work(job)
+    except Exception as error:  # noqa: BLE001 - reported as this job's answer
+        answer = Lost(f"it raised {error!r}")
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    writer.send(answer)
+
+
+def _receive(reader: "Connection[object, Answer]", process: BaseProcess) -> Answer | Lost:
+    try:
+        return reader.recv()
+    except (EOFError, OSError):
+        process.join(_GRACE_SECONDS)
+        code = process.exitcode or 0
+        ending = f"died of signal {-code}" if code < 0 else f"exited with status {code}"
+        return Lost(f"its process {ending}")
+
+
+def _stop(reader: Connection, process: BaseProcess) -> None:
+    process.terminate()
+    process.join(_GRACE_SECONDS)
+    process.kill()
+    process.join()
+    process.close()
+    reader.close()
