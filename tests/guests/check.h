@@ -7,9 +7,10 @@
 //   }
 //   int main(int argc, char** argv) { return run_cases(argc, argv); }
 //
-// Include this file first. Cases run in order in one process, in an empty working directory, so each
-// leaves signals and descriptors as it found them. A guest prints "ok" and exits 0, or names the
-// failed line on stderr and exits 1. `GUEST a b` runs only those cases; `GUEST -a -b` all others.
+// Include this file first. Cases run in order in one process, in an empty working directory, so
+// each leaves signals and descriptors as it found them. A guest prints "ok" and exits 0, or names
+// the failed line on stderr and exits 1. `GUEST a b` runs only those cases; `GUEST -a -b` all
+// others.
 #pragma once
 
 #ifndef _GNU_SOURCE

@@ -39,10 +39,11 @@ def _musl(isa, link):
     lib = root / "usr/lib" / triple
     start, flags = {
         "static": ("crt1.o", ["-static", "-no-pie"]),
-        "static-pie": ("rcrt1.o", ["-fPIE", "-Wl,-static,-pie,--no-dynamic-linker,-z,text"]),
+        "static-pie": ("rcrt1.o", ["-fPIE", "-Wl,-static,-pie,--no-dynamic-linker"]),
         "pie": ("Scrt1.o", ["-pie", "-fPIE", f"-Wl,--dynamic-linker=/lib/ld-musl-{isa.name}.so.1"]),
     }[link]
     before = ["-nostdlib", f"-isystem{root / 'usr/include' / triple}", *flags]
+    before.append("-Wl,--strip-debug")  # musl's debug sections crash ld 2.40 on riscv64
     before += [str(lib / start), str(lib / "crti.o")]
     return before, [f"-L{lib}", "-lc", "-lgcc", "-lc", str(lib / "crtn.o")]
 
