@@ -8,6 +8,7 @@ the caller's function, to the return that starts the next call.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from rewritelab.attacks.model import AttackBroken
@@ -49,7 +50,8 @@ class _Link(NamedTuple):
     gadgets: tuple[Gadget, ...]
 
 
-def find_chain(code: Code, calls: Sequence[Call], scratch: range) -> Chain:
+@lru_cache(maxsize=4)  # each trial of a cell asks the same question
+def find_chain(code: Code, calls: tuple[Call, ...], scratch: range) -> Chain:
     """`scratch` is memory that the attacker can fill, for gadgets that need a frame."""
     for guesses in _GUESS_ALLOWANCES:
         search = _Search(code, scratch, guesses)

@@ -31,9 +31,16 @@ class Code:
     def __init__(self, elf: ElfFile, base: int) -> None:
         self.isa = elf.isa
         self._pieces = [(base + s.address, elf.contents(s)) for s in elf.segments if s.executable]
+        self._identity = (self.isa.name, *self._pieces)
         self._disassembler = elf.isa.disassembler()
         self._effects = semantics(elf.isa)
         self._decoded: dict[int, tuple[Instruction, list[Effect]] | None] = {}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Code) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
 
     def addresses(self) -> Iterator[int]:
         """Everywhere that an instruction could start, meant or not."""
@@ -75,7 +82,7 @@ def walk(code: Code, machine: Machine, start: int, *, guesses: int, steps: int) 
         if decoded is None:
             continue
         try:
-            onward = _execute(machine, *decoded)
+            onward = execute(machine, *decoded)
         except Fault:
             continue
         if machine.guesses > most_guesses:
@@ -100,7 +107,7 @@ def finish_system_call(code: Code, machine: Machine, result: int) -> int:
     return instruction.end
 
 
-def _execute(
+def execute(
     machine: Machine, instruction: Instruction, effects: list[Effect]
 ) -> list[int | Slot | None]:
     """Where control may go next, with None for a system call."""

@@ -14,8 +14,8 @@ from rewritelab.isa.description import Isa
 Expression: TypeAlias = "int | str | Load | Operation | None"
 """A constant, a register's full name, something computed, or None for an unknown value."""
 
-LEFT, RIGHT = "compared-left", "compared-right"
-"""Two registers that stand for the flags: the values that were last compared."""
+# Registers that stand for the flags: the values last compared, and the last result.
+_LEFT, _RIGHT, _RESULT = "flags-left", "flags-right", "flags-result"
 
 
 class Load(NamedTuple):
@@ -99,13 +99,21 @@ def extend(value: Expression, bits: int, *, signed: bool = False) -> Expression:
 def compare(left: Expression, right: Expression, bits: int = 64) -> list[Effect]:
     # Extending the sign keeps both the signed and the unsigned order.
     return [
-        Assign(LEFT, extend(left, bits, signed=True)),
-        Assign(RIGHT, extend(right, bits, signed=True)),
+        Assign(_LEFT, extend(left, bits, signed=True)),
+        Assign(_RIGHT, extend(right, bits, signed=True)),
+        Assign(_RESULT, Operation("sub", _LEFT, _RIGHT)),
     ]
 
 
+def zero_flag(result: Expression, bits: int) -> list[Effect]:
+    """For an instruction whose carry and overflow are not those of a comparison."""
+    return [*compare(None, None), Assign(_RESULT, extend(result, bits))]
+
+
 def flags_say(comparison: str | None) -> Expression:
-    return Operation(comparison, LEFT, RIGHT) if comparison else None
+    if comparison in ("eq", "ne"):
+        return Operation(comparison, _RESULT, 0)
+    return Operation(comparison, _LEFT, _RIGHT) if comparison else None
 
 
 def number(text: str) -> int | None:

@@ -18,7 +18,7 @@ from rewritelab.emu.guest import Limits, Observation
 from rewritelab.isa.elf import read_elf
 from rewritelab.isa.errors import LabError
 from rewritelab.isa.files import read_file, write_file
-from rewritelab.oracles.attack_stage import VictimRun, Stage, derive_seed
+from rewritelab.oracles.attack_stage import Stage, VictimRun, derive_seed
 
 Verdict: TypeAlias = Literal["succeeded", "blocked", "untestable", "error"]
 Rewriter: TypeAlias = Callable[[Path, Path], object]

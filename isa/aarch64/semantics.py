@@ -22,6 +22,7 @@ from rewritelab.isa.effects import (
     flags_say,
     number,
     plus,
+    zero_flag,
 )
 
 _REGISTERS = {
@@ -72,12 +73,13 @@ def effects(instruction: Instruction) -> list[Effect]:
         case ["cmp", left, *right]:
             return compare(_read(left), _shifted(*right), _bits(left))
         case ["tst", left, *right]:
-            return compare(Operation("and", _read(left), _shifted(*right)), 0, _bits(left))
+            return zero_flag(Operation("and", _read(left), _shifted(*right)), _bits(left))
         case [name, target, left, *right] if name.removesuffix("s") in _ARITHMETIC:
             result = Operation(_ARITHMETIC[name[:3]], _read(left), _shifted(*right))
-            flags = (result.left, result.right) if name == "subs" else (result, 0)
-            compared = compare(*flags, _bits(target)) if name.endswith("s") else []
-            return [*compared, *_write(target, result)]
+            flags = zero_flag(result, _bits(target)) if name.endswith("s") else []
+            if name == "subs":
+                flags = compare(result.left, result.right, _bits(target))
+            return [*flags, *_write(target, result)]
         case ["ret" | "br" | "b", target]:
             return [Jump(_read(target or "x30"))]
         case ["bl" | "blr", target]:
@@ -141,6 +143,7 @@ def _read(operand: str) -> Expression:
 
 def _write(operand: str, value: Expression) -> list[Effect]:
     if operand not in _REGISTERS:
-        return []
+        # Still worked out, since a load from a bad address faults wherever its value goes.
+        return [Assign("discarded", value)]
     register, bits = _REGISTERS[operand]
     return [Assign(register, extend(value, bits))]

@@ -24,7 +24,7 @@ from rewritelab.isa.effects import (
 )
 
 _REGISTER = re.compile(r"ra|sp|gp|tp|[ast]\d+")
-_TRANSFER = re.compile(r"f?([ls])([bhwd])(u?)(?:sp)?")
+_TRANSFER = re.compile(r"([ls])([bhwd])(u?)(?:sp)?")
 _BITS = {"b": 8, "h": 16, "w": 32, "d": 64}
 _ARITHMETIC = re.compile(r"(add|sub|and|or|xor|sll|srl|mul|slt)i?(u?)(w?)(?:16sp|4spn)?")
 _OPERATORS = {"sll": "shl", "srl": "shr", "slt": "lt"}
@@ -97,4 +97,5 @@ def _read(operand: str) -> Expression:
 
 
 def _write(operand: str, value: Expression) -> list[Effect]:
-    return [Assign(operand, value)] if _REGISTER.fullmatch(operand) else []
+    # A load from a bad address faults even if its value goes nowhere.
+    return [Assign(operand if _REGISTER.fullmatch(operand) else "discarded", value)]

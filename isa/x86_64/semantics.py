@@ -23,6 +23,7 @@ from rewritelab.isa.effects import (
     flags_say,
     number,
     plus,
+    zero_flag,
 )
 
 _FAMILIES = (
@@ -32,9 +33,10 @@ _FAMILIES = (
 )
 _REGISTERS = {name: (names[0], 64 >> n) for names in _FAMILIES for n, name in enumerate(names)}
 _HIGH_BYTES = {f"{x}h": f"r{x}x" for x in "abcd"}
+_SYSTEM_REGISTER = re.compile(r"[cdefgs]s|[cd]r\d+")
 _MEMORY = re.compile(r"(?:(\w+) ptr )?(\w+:)?\[(.*)\]")
 _BITS = {"byte": 8, "word": 16, "dword": 32, "xmmword": 128, "ymmword": 256}
-_ARITHMETIC = {"add", "sub", "and", "or", "xor", "shl", "shr"}
+_ARITHMETIC = {"add", "sub", "and", "or", "xor"}
 _CONDITIONS = {
     "e": "eq",
     "ne": "ne",
@@ -58,6 +60,8 @@ def effects(instruction: Instruction) -> list[Effect]:
     match mnemonic, *operands:
         case ["nop" | "endbr64", *_]:
             return []
+        case ["mov", *_] if any(map(_SYSTEM_REGISTER.fullmatch, operands)):
+            return [Trap()]
         case ["mov" | "movabs" | "movzx", target, source]:
             return _write(target, _read(source))
         case ["movsx" | "movsxd", target, source]:
@@ -94,7 +98,7 @@ def effects(instruction: Instruction) -> list[Effect]:
         case ["pushfq", _]:
             return _push(None)
         case ["popfq", _]:
-            return [*_pop("popped"), *compare(None, None)]
+            return [Unmodeled(), *_pop("popped"), *compare(None, None)]  # may set the trap flag
         case [name, *_] if name in _TRAPS or name.startswith(("ret", "enter", "push", "pop")):
             return [Trap()]
     changed = operands[:2] if mnemonic in ("xchg", "xadd") else operands[:1]
@@ -104,8 +108,11 @@ def effects(instruction: Instruction) -> list[Effect]:
 
 def _arithmetic(operator: str, target: str, source: Expression) -> list[Effect]:
     result = Operation(operator, _read(target), source)
-    flags = (_read(target), source) if operator == "sub" else (result, 0)
-    return [*compare(*flags, _bits(target)), *_write(target, result)]
+    if operator == "sub":
+        flags = compare(_read(target), source, _bits(target))
+    else:
+        flags = zero_flag(result, _bits(target))
+    return [*flags, *_write(target, result)]
 
 
 def _push(value: Expression) -> list[Effect]:
@@ -150,7 +157,7 @@ def _write(operand: str, value: Expression) -> list[Effect]:
         kept = Operation("and", register, -1 << bits)
         return [Assign(register, Operation("or", kept, extend(value, bits)))]
     if operand in _HIGH_BYTES:
-        return [Assign(_HIGH_BYTES[operand], None)]
+        return [Assign("discarded", value), Assign(_HIGH_BYTES[operand], None)]
     if "[" in operand:
         return [Store(_address(operand), value, _bits(operand) // 8)]
     return []

@@ -1,0 +1,61 @@
+"""The attacks work on every build of the victim, and differ as their descriptions say."""
+
+import shutil
+
+import pytest
+
+from rewritelab.attacks import ATTACKS
+from rewritelab.attacks.expectations import expectations
+from rewritelab.attacks.victims.notepad import NOTEPAD
+from rewritelab.emu.engine import find_engine
+from rewritelab.isa import host_isa
+from rewritelab.isa.compiler import cached_program
+from rewritelab.oracles.attack import judge_attack
+from rewritelab.rewriters import DEFENSES, parse_defense
+from tests.support.victims import defended_by, notepad, replaced_by
+
+QEMU = find_engine("qemu")
+FULL = pytest.mark.full
+
+# The compiler's stack protector, with what it needs from a C library.
+PROTECTOR = r"""
+#include <freestanding.h>
+unsigned long __stack_chk_guard = 0x1badc0de2badc000;
+void __stack_chk_fail(void) { _exit(77); }
+"""
+
+
+@pytest.mark.parametrize("level", ["-O0", "-Os"])
+@pytest.mark.parametrize("defense", ["relocate", pytest.param("shadow-stack", marks=FULL)])
+@pytest.mark.parametrize("name", ATTACKS)
+def test_verdicts_hold_at_other_optimization_levels(isa, name, defense, level):
+    outcome = judge_attack(ATTACKS[name], notepad(isa, level), defended_by(defense), QEMU)
+    assert outcome.cause.kind == {"relocate": "goal", "shadow-stack": "check"}[defense], outcome
+
+
+@pytest.mark.parametrize("name", ATTACKS)
+def test_a_copy_stops_nothing_on_the_real_kernel(name):
+    outcome = judge_attack(ATTACKS[name], notepad(host_isa()), shutil.copy, find_engine("native"))
+    assert outcome.verdict == "succeeded", outcome
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict", "detail"),
+    [("stack-smash", "blocked", "status 77"), ("return-overwrite", "succeeded", "token")],
+)
+def test_only_the_contiguous_write_touches_a_canary(isa, tmp_path, name, verdict, detail):
+    (tmp_path / "protector.c").write_text(PROTECTOR)
+    flags = ["-fstack-protector-strong", "-mstack-protector-guard=global"]
+    protected = cached_program([*NOTEPAD.sources, tmp_path / "protector.c"], isa, flags=flags)
+    outcome = judge_attack(ATTACKS[name], notepad(isa), replaced_by(protected), QEMU)
+    assert (outcome.verdict, detail in outcome.cause.detail) == (verdict, True), outcome
+
+
+def test_every_cell_has_an_expectation_with_a_reason():
+    assert {(attack, defense) for attack in ATTACKS for defense in DEFENSES} <= set(expectations())
+    for (attack, defense), expectation in expectations().items():
+        assert attack in ATTACKS
+        assert parse_defense(defense).canonical == defense
+        assert expectation.verdict in ("succeeded", "blocked")
+        assert expectation.reason
+        assert expectation.source

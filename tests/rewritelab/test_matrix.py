@@ -1,0 +1,140 @@
+"""`matrix`, `attack` and `list`, as users run them."""
+
+import json
+import os
+import shlex
+from dataclasses import replace
+
+import click
+import pytest
+
+from rewritelab import cells
+from rewritelab.attacks.expectations import Expectation
+from rewritelab.cell_text import matrix_lines
+from rewritelab.isa import ISAS, host_isa
+from rewritelab.oracles.attack import Cause, Outcome, error
+from tests.support.commands import assert_one_line_error, lab
+
+ROWS = ("stack-smash", "return-overwrite", "rop")
+COLUMNS = {
+    "none": ("succeeded", "goal", 1),
+    "relocate": ("succeeded", "goal", 1),
+    "shadow-stack": ("blocked", "check", 0),
+}
+FOREIGN = next(isa.name for isa in ISAS if isa != host_isa())
+BLOCKED = Outcome("blocked", Cause("check", "a check"), 1)
+
+
+def repeated(flag, values):
+    return [word for value in values for word in (flag, value)]
+
+
+def results_of(*arguments):
+    run = lab(*arguments)
+    assert run.returncode == 0, run
+    return json.loads(run.stdout)["results"]
+
+
+@pytest.mark.parametrize("engine", ["unicorn", "qemu"])
+def test_the_first_matrix(engine, tmp_path):
+    chosen = [*repeated("--attack", ROWS), *repeated("--defense", COLUMNS)]
+    run = lab("matrix", "--engine", engine, *chosen, "--json", tmp_path / "out.json")
+    assert run.returncode == 0, run.stdout.decode()
+    assert f"27 cells on {engine}, seed 1: 27 as expected." in run.stdout.decode()
+    assert b"\x1b" not in run.stdout + run.stderr
+    assert b"27/27" in run.stderr
+
+    document = json.loads((tmp_path / "out.json").read_text())
+    assert (document["format"], document["command"], document["seed"]) == (1, "matrix", 1)
+    assert [(r["isa"], r["attack"], r["defense"]) for r in document["results"]] == [
+        (isa.name, attack, defense) for isa in ISAS for attack in ROWS for defense in COLUMNS
+    ]
+    for result in document["results"]:
+        seen = (result["verdict"], result["cause"]["kind"], result["successes"])
+        assert seen == COLUMNS[result["defense"]]
+        assert (result["engine"], result["expected"], result["trials"]) == (engine, seen[0], 1)
+        assert result["controls"] == {"undefended_attack": True, "benign_dialogue": True}
+
+
+def test_a_result_replays_exactly():
+    spec = "shadow-stack:kind=parallel"
+    chosen = ["--isa", "rv64", "--attack", "rop", "--defense", "none", "--defense", spec]
+    result = results_of("matrix", *chosen, "--seed", 7, "--trials", 2, "--json", "-")[1]
+    assert (result["defense"], result["expected"], result["trials"]) == (spec, "blocked", 2)
+    assert results_of(*shlex.split(result["replay"])[1:], "--json", "-") == [result]
+
+
+def test_explain_shows_the_chain_that_the_check_stops():
+    run = lab("attack", "rop", "--isa", "arm64", "--defense", "shadow-stack", "--explain")
+    assert run.returncode == 0
+    for words in ("find gadgets", "call write", "svc #0", "deliver the chain", "blocked (check)"):
+        assert words in run.stdout.decode()
+
+
+def test_untestable_cells_fail_only_a_run_that_has_no_others():
+    chosen = ["matrix", "--engine", "native", "--attack", "stack-smash", "--defense", "none"]
+    assert lab(*chosen).returncode == 0
+    run = lab(*chosen, "--isa", FOREIGN)
+    assert (run.returncode, b"Nothing was tested" in run.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["matrix", "--attack", "stack-smsh"], "'stack-smash'"),
+        (["matrix", "--defense", "shadowstack"], "'shadow-stack'"),
+        (["matrix", "--isa", "riscv"], "'riscv64'"),
+        (["matrix", "--engine", "qmeu"], "'qemu'"),
+        (["matrix", "--trials", "0"], "--trials"),
+        (["matrix", "--jobs", "0"], "--jobs"),
+        (["matrix", "--json", "/missing/out.json"], "does not exist"),
+        (["attack", "ROP"], "'rop'"),
+        (["attack", "rop", "--isa", ""], "unknown ISA"),
+        (["attack"], "NAME"),
+    ],
+)
+def test_bad_input(arguments, words):
+    assert_one_line_error(lab(*arguments), 2, words)
+
+
+def test_list():
+    entries = {(e["kind"], e["name"]): e for e in results_of("list", "--json", "-")}
+    assert entries["defense", "shadow-stack"]["options"]["kind"][0] == "parallel"
+    assert {("isa", "riscv64"), ("engine", "qemu"), ("attack", "rop")} <= set(entries)
+    text = lab("list").stdout.decode()
+    assert all(f"\n  {name} " in text for _, name in entries)
+
+
+def one_cell():
+    return cells.plan([host_isa().name], ["stack-smash"], ["none"], engine="native")
+
+
+def test_an_expectation_never_makes_the_verdict(monkeypatch):
+    wrong = {("stack-smash", "none"): Expectation("blocked", "A wrong reason.", "nobody")}
+    monkeypatch.setattr(cells, "expectations", lambda: wrong)
+    results = cells.run_cells(one_cell())
+    assert (results[0].outcome.verdict, cells.passed(results)) == ("succeeded", False)
+    text = click.unstyle("\n".join(matrix_lines(results, 80)))
+    for words in ("succeeded !", "A wrong reason.", results[0].cell.replay, "1 unexpected"):
+        assert words in text
+
+
+def test_a_crashing_rewriter_is_an_error(monkeypatch):
+    monkeypatch.setattr(cells, "rewrite", lambda *arguments: os._exit(9))
+    results = cells.run_cells(one_cell())
+    assert (results[0].outcome.verdict, cells.passed(results)) == ("error", False)
+
+
+@pytest.mark.parametrize("width", [40, 60, 80])
+def test_the_table_fits_its_terminal(width):
+    planned = cells.plan(attacks=ROWS, defenses=COLUMNS)
+    results = [cells.CellResult(cell, BLOCKED, None) for cell in planned]
+    lines = [click.unstyle(line) for line in matrix_lines(results, width)]
+    assert max(map(len, lines)) <= width
+    assert "\n".join(lines).count("blocked (check) ?") == 27
+
+
+def test_a_guests_text_cannot_drive_the_terminal():
+    result = cells.CellResult(one_cell()[0], BLOCKED, None)
+    text = "\n".join(matrix_lines([replace(result, outcome=error("\x1b]0;title\x07"))], 80))
+    assert r"\x1b]0;title\x07" in text
