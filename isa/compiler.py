@@ -44,11 +44,7 @@ _LINKER_FLAGS = (
 
 
 class CompileError(BadInput):
-    """The message is the first error; `diagnostics` is all that the compiler said."""
-
-    def __init__(self, message: str, diagnostics: str) -> None:
-        super().__init__(message)
-        self.diagnostics = diagnostics
+    """The message is the compiler's first error."""
 
 
 @dataclass(frozen=True)
@@ -143,14 +139,20 @@ def _zig_folder() -> Path:
 
 def _cache_folder(name: str) -> Path:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = Path(os.environ.get("REWRITELAB_CACHE") or Path(home, "rewritelab"), name).absolute()
+    chosen = os.environ.get("REWRITELAB_CACHE")
+    folder = Path(chosen or Path(home, "rewritelab"), name).absolute()
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise LabError(
-            f"{folder}: cannot hold the cache: {error.strerror}; set REWRITELAB_CACHE to a folder"
-        ) from None
-    return folder
+        if chosen:
+            raise BadInput(f"{chosen}: cannot be REWRITELAB_CACHE: {error.strerror}") from None
+    return folder if os.access(folder, os.W_OK) else Path(_temporary_cache().name)
+
+
+@cache
+def _temporary_cache() -> tempfile.TemporaryDirectory[str]:
+    """Lasts until this process ends. Containers often have no home that can be written."""
+    return tempfile.TemporaryDirectory(prefix="rewritelab-")
 
 
 def _zig(*arguments: str | Path) -> subprocess.CompletedProcess[bytes]:
@@ -172,10 +174,9 @@ def _zig(*arguments: str | Path) -> subprocess.CompletedProcess[bytes]:
     if run.returncode < 0:
         raise LabError(f"the compiler was ended by signal {-run.returncode}")
     if run.returncode:
-        diagnostics = run.stderr.decode(errors="replace")
-        lines = diagnostics.splitlines() or ["the compiler failed"]
+        lines = run.stderr.decode(errors="replace").splitlines() or ["the compiler failed"]
         message = next((line for line in lines if "error" in line), lines[0])
         if arguments[0] != "cc" and ("file not found" in message or "undefined sym" in message):
             message += "; if that is part of the C library, add --libc"
-        raise CompileError(message, diagnostics)
+        raise CompileError(message)
     return run

@@ -27,6 +27,8 @@ Rewriter: TypeAlias = Callable[[Path, Path], object]
 LIMITS = Limits(seconds=30, output=16 << 20)
 """For each run of a victim."""
 
+# One for each file, since a guest can read its own. Equally long, since paths reach the stack.
+_FOLDERS = ("victim", "target", "copied")
 _CHECK_PREFIX = "rewritelab: CHECK: "
 _FAULTS = {
     *(signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGTRAP),
@@ -80,8 +82,7 @@ def judge_attack(
         tempfile.TemporaryDirectory(prefix="rewritelab-") as folder,
         Stage(engine, limits) as stage,
     ):
-        # A folder for each, since a guest can read its own. The names are equally long.
-        plain, target, copy = (Path(folder, name, attack.victim.name) for name in "abc")
+        plain, target, copy = (Path(folder, name, attack.victim.name) for name in _FOLDERS)
         for path in (plain, target, copy):
             path.parent.mkdir()
         write_file(plain, read_file(victim), executable=True)
@@ -99,7 +100,7 @@ def judge_attack(
             problems = (_benign_problem(attack, stage, target, each) for each in seeds)
             problem = next(filter(None, problems), None)
         except LabError as failure:
-            problem = str(failure).replace(folder, "…")
+            problem = str(failure).replace(f"{folder}/", "")
         if problem:
             outcome = error(f"the defended victim does not work: {problem}")
             return replace(outcome, controls=Controls(True, False))

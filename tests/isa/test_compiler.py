@@ -94,3 +94,9 @@ def test_the_cache_follows_headers_and_flags_and_survives_a_race(tmp_path, monke
     assert build("-O0") != first
     (tmp_path / "a.h").write_text("#define STATUS 4")
     assert natively(build()).returncode == 4
+
+
+def test_no_home_is_needed(monkeypatch):
+    monkeypatch.delenv("REWRITELAB_CACHE", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", "/dev/null")
+    assert lab("attack", "stack-smash", "--engine", "native").returncode == 0
