@@ -74,11 +74,11 @@ static inline size_t write_function(void* where, int value) {
 
 static inline uint64_t cycle_counter(void) { return __builtin_ia32_rdtsc(); }
 
-#define GIVES(expected, code)                                      \
-  do {                                                             \
-    uint64_t value = 0xf0;                                         \
-    __asm__ volatile(code : "+a"(value) : : "rcx", "rdx", "xmm0"); \
-    CHECK_EQ(value, expected);                                     \
+#define GIVES(expected, code)                                         \
+  do {                                                                \
+    uint64_t value = 0xf0;                                            \
+    __asm__ volatile("" code : "+a"(value) : : "rcx", "rdx", "xmm0"); \
+    CHECK_EQ(value, expected);                                        \
   } while (0)
 #define IN_XMM0(code) "movq %0, %%xmm0; " code "; movq %%xmm0, %0"
 

@@ -6,6 +6,7 @@
 #include <ucontext.h>
 
 #include <csignal>
+#include <stdexcept>
 
 namespace {
 
@@ -17,7 +18,7 @@ struct Counted {
 
 [[gnu::noinline]] void throw_from(int depth) {
   const Counted counted;
-  if (depth == 0) throw 7L;
+  if (depth == 0) throw std::runtime_error("thrown");
   throw_from(depth - 1);
 }
 
@@ -25,10 +26,10 @@ CASE(exception) {
   destroyed = 0;
   try {
     throw_from(10);
-  } catch (long value) {
-    destroyed += 100 * value;
+  } catch (const std::exception& error) {
+    destroyed += 100 * strlen(error.what());
   }
-  CHECK_EQ(destroyed, 711);
+  CHECK_EQ(destroyed, 611);
 }
 
 void* frames[32];

@@ -1,0 +1,44 @@
+"""An installed rewritelab works with the checkout out of reach."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from rewritelab.isa import ISAS
+from tests.support.cache import ROOT
+
+
+def uv(*arguments):
+    subprocess.run([ROOT / "ci/uv", "--quiet", *arguments], check=True, cwd=ROOT)
+
+
+def install_and_run_the_matrix(requirement, folder):
+    python = folder / "venv/bin/python"
+    uv("venv", "--no-project", "--python", sys.executable, folder / "venv")
+    uv("pip", "install", "--python", python, requirement)
+    # No compiler on the PATH and an empty cache, as on a user's machine.
+    outside = {"cwd": folder, "env": {"HOME": str(folder), "PATH": os.devnull}, "text": True}
+    code = "import rewritelab.isa as isa; print(isa.__file__)"
+    assert subprocess.check_output([python, "-c", code], **outside).startswith(str(folder))
+    command = [python.with_name("rewritelab"), "matrix", "--json", "-"]
+    results = json.loads(subprocess.check_output(command, **outside))["results"]
+    seen = {(result["isa"], result["verdict"]) for result in results}
+    assert seen >= {(isa.name, verdict) for isa in ISAS for verdict in ("succeeded", "blocked")}
+
+
+def test_a_wheel(tmp_path):
+    # The objects of the editable build are reused: what is under test is the packaging.
+    reuse = "build-dir=build/editable-{wheel_tag}"
+    uv("build", "--wheel", "--python", sys.executable, "-C", reuse, "--out-dir", tmp_path)
+    (wheel,) = tmp_path.glob("*.whl")
+    install_and_run_the_matrix(wheel, tmp_path)
+
+
+@pytest.mark.full
+@pytest.mark.timeout(1800)
+def test_a_git_url(tmp_path):
+    """Compiles the last commit from cold."""
+    install_and_run_the_matrix(f"git+{ROOT.as_uri()}", tmp_path)
