@@ -42,6 +42,9 @@ class Contents {
     return count;
   }
 
+  // Whether a memfd's seals forbid a new shared mapping to write.
+  virtual bool sealed_against_writes() const { return false; }
+
   std::weak_ptr<MappedPages> mapped;
 };
 

@@ -72,7 +72,7 @@ class FileSystem {
   // Call it after every address space is gone, so that shared mappings have been written back.
   FileReport report();
 
-  Volume& volume() { return *volume_; }
+  Volume& volume() const { return *volume_; }
 
  private:
   std::unique_ptr<Volume> volume_;

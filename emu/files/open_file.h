@@ -5,6 +5,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <poll.h>
 
 #include <memory>
 #include <string>
@@ -12,6 +13,7 @@
 #include "emu/files/contents.h"
 #include "emu/files/failure.h"
 #include "emu/files/inode.h"
+#include "emu/kernel/clock.h"
 
 namespace rewritelab::emu {
 
@@ -43,17 +45,32 @@ class OpenFile : public std::enable_shared_from_this<OpenFile> {
   virtual int64_t seek(int64_t offset, int whence);
   // The POLL* events that hold now. `wanted` are those that the caller would wait for.
   virtual unsigned poll(unsigned wanted);
+  // What `poll` says, cut to the wanted events and those that are always reported.
+  unsigned events(unsigned wanted);
   // Grows whenever something happens that would wake a waiter; edge-triggered epoll watches it.
   virtual uint64_t activity() const { return 0; }
   // How many bytes a read would give, for FIONREAD.
   virtual int64_t available();
+  // Completes "waits for …" in the report of a deadlock.
+  virtual const char* awaited(unsigned wanted) const;
+  // How long a read (POLLIN) or a write (POLLOUT) may wait, in nanoseconds; zero for ever.
+  virtual int64_t patience(unsigned /*wanted*/) const { return 0; }
+  // When `poll` will change of its own accord, as a timer's does.
+  virtual Deadline alarm() { return {}; }
+  virtual void truncate(uint64_t size);
 
   Location location;
   int flags;
 
+ protected:
+  virtual std::shared_ptr<Contents> contents();
+
  private:
   int mode() const { return flags & O_PATH ? O_ACCMODE : flags & O_ACCMODE; }
 };
+
+// Where a seek leads in a file of this size, or -EINVAL.
+int64_t seek_target(int64_t position, int64_t size, int64_t offset, int whence);
 
 using FilePointer = std::shared_ptr<OpenFile>;
 
