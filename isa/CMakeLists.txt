@@ -1,6 +1,12 @@
-add_library(elf STATIC elf.cc)
+add_library(elf STATIC elf.cc elf_writer.cc)
 target_link_libraries(elf PUBLIC project_options)
 
 nanobind_add_module(_elf NB_SUPPRESS_WARNINGS bindings.cc)
 target_link_libraries(_elf PRIVATE elf)
 install(TARGETS _elf LIBRARY DESTINATION rewritelab/isa)
+
+add_library(instructions STATIC architecture.cc assembler.cc)
+foreach(isa ${ISAS})
+  target_sources(instructions PRIVATE ${isa}/decode.cc ${isa}/encode.cc ${isa}/hooks.cc)
+endforeach()
+target_link_libraries(instructions PUBLIC project_options)

@@ -1,0 +1,97 @@
+#include "isa/assembler.h"
+
+#include "isa/architecture.h"
+#include "isa/errors.h"
+
+namespace rewritelab::isa {
+
+Label Assembler::new_label() {
+  labels_.emplace_back();
+  padded_.push_back(false);
+  return static_cast<Label>(labels_.size() - 1);
+}
+
+void Assembler::bind(Label label) {
+  labels_[static_cast<uint32_t>(label)] = {static_cast<uint32_t>(plain_.size()),
+                                           static_cast<uint32_t>(links_.size())};
+}
+
+Label Assembler::here() {
+  const Label label = new_label();
+  bind(label);
+  return label;
+}
+
+void Assembler::set_padded(Label label) { padded_[static_cast<uint32_t>(label)] = true; }
+
+void Assembler::link(Link::Form form, Target target, uint32_t operand) {
+  links_.push_back({.target = target.value,
+                    .link = {.form = form, .scratch = target.scratch, .operand = operand},
+                    .plain = static_cast<uint32_t>(plain_.size()),
+                    .to_label = target.is_label});
+}
+
+uint64_t Assembler::address_of(Label label) const {
+  const Position position = labels_[static_cast<uint32_t>(label)];
+  return base_ + position.plain + (position.links == 0 ? 0 : links_[position.links - 1].grown);
+}
+
+uint64_t Assembler::address_of(Target target) const {
+  return target.is_label ? address_of(static_cast<Label>(target.value)) : target.value;
+}
+
+uint64_t Assembler::destination(const PlacedLink& placed) const {
+  return placed.to_label ? address_of(static_cast<Label>(placed.target)) : placed.target;
+}
+
+// Places every link at its present size, then grows those that fall short. True if none did.
+bool Assembler::lay_out() {
+  uint32_t grown = 0;
+  for (PlacedLink& placed : links_) {
+    if (placed.link.form == Link::Form::kAlign) {
+      const uint64_t address = base_ + placed.plain + grown;
+      placed.size = align_up(address, placed.link.operand) - address;
+    }
+    placed.grown = grown += placed.size;
+  }
+
+  bool settled = true;
+  Encoder::Buffer buffer;
+  for (PlacedLink& placed : links_) {
+    if (placed.link.form == Link::Form::kAlign) continue;
+    const uint64_t from = base_ + placed.plain + placed.grown - placed.size;
+    const uint64_t to = destination(placed);
+    const size_t size = encoder_.encode(placed.link, from, to, placed.size, buffer);
+    if (size == 0) throw Refusal(to, "out of reach of the moved code; the program is too large");
+    settled &= size == placed.size;
+    placed.size = size;
+  }
+  return settled;
+}
+
+Bytes Assembler::finish(uint64_t base) {
+  base_ = base;
+  for (PlacedLink& placed : links_)
+    placed.link.may_spill = placed.to_label && padded_[placed.target];
+  while (!lay_out()) {
+  }
+
+  Bytes code;
+  code.reserve(plain_.size() + (links_.empty() ? 0 : links_.back().grown));
+  size_t copied = 0;
+  Encoder::Buffer buffer;
+  for (const PlacedLink& placed : links_) {
+    code.insert(code.end(), plain_.begin() + copied, plain_.begin() + placed.plain);
+    copied = placed.plain;
+    if (placed.link.form == Link::Form::kAlign) {
+      encoder_.fill_with_no_ops(std::span(buffer).first(placed.size));
+    } else {
+      encoder_.encode(placed.link, base + code.size(), destination(placed), placed.size, buffer);
+    }
+    code.insert(code.end(), buffer.begin(), buffer.begin() + placed.size);
+  }
+  code.insert(code.end(), plain_.begin() + copied, plain_.end());
+  return code;
+}
+
+}  // namespace rewritelab::isa

@@ -1,0 +1,105 @@
+// Collects code whose address is not known yet.
+//
+// Code is plain bytes with links between them. A link is whatever depends on a distance: a jump, a
+// branch, the forming of an address. Links start at their shortest and only grow, so layout ends.
+#pragma once
+
+#include <deque>
+#include <initializer_list>
+
+#include "isa/instruction.h"
+
+namespace rewritelab::isa {
+
+class Encoder;
+
+// A place in new code, as opposed to an address of the original file.
+enum class Label : uint32_t {};
+
+struct Target {
+  Target() = default;
+  Target(uint64_t address, Register scratch = kNoRegister) : value(address), scratch(scratch) {}
+  Target(Label label, Register scratch = kNoRegister)
+      : value(static_cast<uint32_t>(label)), is_label(true), scratch(scratch) {}
+
+  uint64_t value = 0;
+  bool is_label = false;
+  Register scratch = kNoRegister;  // dead there, so a far jump may use it
+};
+
+struct Link {
+  enum class Form : uint8_t {
+    kJump,
+    kBranch,   // `operand` is the condition, in the ISA's own terms
+    kCall,     // returns to the new code
+    kAddress,  // register `operand` = target
+    kPage,     // the same for a page-aligned target
+    kLoad,     // register `operand` = the 8 bytes at target
+    kField,    // the distance alone, from the end of an instruction with `operand` more bytes
+    kAlign,    // no-ops up to a multiple of `operand`
+  };
+
+  Form form = Form::kJump;
+  Register scratch = kNoRegister;
+  bool may_spill = false;  // the target has a spill pad
+  uint32_t operand = 0;
+};
+
+class Assembler {
+ public:
+  explicit Assembler(const Encoder& encoder) : encoder_(encoder) {}
+
+  Label new_label();
+  void bind(Label label);
+  Label here();
+  // Says that a spill pad stands directly before `label`.
+  void set_padded(Label label);
+
+  void bytes(ByteView data) { plain_.insert(plain_.end(), data.begin(), data.end()); }
+  void bytes(std::initializer_list<uint8_t> data) { bytes({data.begin(), data.size()}); }
+  void word(uint32_t value) { append(plain_, value); }
+  void link(Link::Form form, Target target, uint32_t operand = 0);
+  void jump(Target target) { link(Link::Form::kJump, target); }
+  void align(uint32_t unit) { link(Link::Form::kAlign, {}, unit); }
+
+  // Inserted code reports how far below the program's stack pointer it is, for signal handlers.
+  struct StackNote {
+    Label label;
+    int32_t depth;
+  };
+  void note_stack_depth(int32_t depth) { stack_notes_.push_back({here(), depth}); }
+  std::vector<StackNote> take_stack_notes() { return std::move(stack_notes_); }
+
+  // Lays the code out at `base` and returns it. Throws Refusal if a link cannot reach.
+  Bytes finish(uint64_t base);
+  // These two work after `finish`.
+  uint64_t address_of(Label label) const;
+  uint64_t address_of(Target target) const;
+
+ private:
+  struct Position {
+    uint32_t plain;  // bytes before it that belong to no link
+    uint32_t links;  // links before it
+  };
+  struct PlacedLink {
+    uint64_t target;
+    Link link;
+    uint32_t plain;
+    uint32_t grown;  // the sizes of all links up to and including this one
+    uint8_t size;
+    bool to_label;
+  };
+
+  bool lay_out();
+  uint64_t destination(const PlacedLink& placed) const;
+
+  const Encoder& encoder_;
+  uint64_t base_ = 0;
+  Bytes plain_;
+  std::deque<PlacedLink> links_;
+  std::deque<Position> labels_;
+  std::vector<bool> padded_;
+  std::vector<StackNote> stack_notes_;
+};
+
+}  // namespace rewritelab::isa

@@ -1,0 +1,46 @@
+// x86_64 for the rewriter.
+//
+// Instructions are 1 to 15 bytes and a jump needs 5, so the room at an address that must keep
+// working is often short. No register is free, flags can be live anywhere, and leaf functions keep
+// data in the 128 bytes below the stack pointer. Calls stay where they are: pushing a return
+// address by hand makes the processor mispredict every return.
+#pragma once
+
+#include <elf.h>
+
+#include "isa/architecture.h"
+
+namespace rewritelab::isa::x86_64 {
+
+constexpr Register kRax = 0, kRcx = 1, kRsp = 4, kRbp = 5, kR11 = 11;
+
+// Conditions of a branch link, after the sixteen of `jcc`: loopne, loope, loop, jrcxz.
+constexpr uint32_t kLoopConditions = 16;
+constexpr uint32_t kIfRcxZero = kLoopConditions + 3;
+
+Instruction decode(ByteView bytes, uint64_t address);
+const Encoder& encoder();
+const Hooks& hooks();
+
+inline Architecture describe() {
+  return {.name = "x86_64",
+          .elf_machine = EM_X86_64,
+          .largest_page_size = 4096,
+          .stack_pointer = kRsp,
+          .frame_pointer = kRbp,
+          .link_register = kNoRegister,
+          .syscall_number = kRax,
+          .scratch_registers = 0,
+          .call_scratch = kNoRegister,
+          .alignment = 1,
+          .jump_fits_anywhere = false,
+          .calls_stay = true,
+          .trap_byte = 0xcc,
+          .syscalls = {13, 15, 60, 231},
+          .relocations = {R_X86_64_RELATIVE, R_X86_64_IRELATIVE, R_X86_64_JUMP_SLOT},
+          .decode = decode,
+          .encoder = encoder(),
+          .hooks = hooks()};
+}
+
+}  // namespace rewritelab::isa::x86_64
