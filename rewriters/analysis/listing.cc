@@ -1,0 +1,177 @@
+#include "rewriters/analysis/listing.h"
+
+#include <algorithm>
+
+#include "isa/errors.h"
+
+namespace rewritelab::rewriters {
+namespace {
+
+constexpr uint64_t kLargestImage = uint64_t{1} << 31;
+constexpr Index kLookBack = 16;
+constexpr Index kNeighborhood = 6;
+
+}  // namespace
+
+Listing::Listing(const isa::Elf& elf, std::vector<uint64_t> boundaries)
+    : elf(elf), architecture(isa::architecture_of(elf.header().e_machine)) {
+  image_base_ = align_down(elf.find_segment(PT_LOAD)->p_vaddr, 4096);
+  find_ranges();
+  std::ranges::sort(boundaries);
+  for (const CodeRange& range : ranges_) sweep(range, boundaries);
+  slots_.shrink_to_fit();
+  resolve_targets();
+}
+
+void Listing::find_ranges() {
+  const auto add = [&](uint64_t address, uint64_t size) {
+    const Elf64_Phdr* segment = elf.segment_at(address);
+    const ByteView bytes = elf.bytes_at(address);
+    size = align_down(std::min<uint64_t>(size, bytes.size()), architecture.alignment);
+    if (size == 0 || (segment->p_flags & PF_X) == 0) return;
+    if ((segment->p_flags & PF_W) != 0) {
+      throw Refusal(address, "the code is writable, so the program may change it as it runs");
+    }
+    if (address + size - image_base_ > kLargestImage) throw Refusal(address, "code beyond 2 GiB");
+    if (address % architecture.alignment != 0) throw Refusal(address, "misaligned code");
+    ranges_.push_back({{address, address + size}, bytes.data()});
+  };
+  for (const isa::Section& section : elf.sections()) {
+    const Elf64_Shdr& header = section.header;
+    if ((header.sh_flags & SHF_EXECINSTR) != 0) add(header.sh_addr, header.sh_size);
+  }
+  if (ranges_.empty()) {
+    for (const Elf64_Phdr& segment : elf.segments()) {
+      if (segment.p_type == PT_LOAD) add(segment.p_vaddr, segment.p_filesz);
+    }
+  }
+  std::ranges::sort(ranges_, {}, &Range::begin);
+  for (size_t i = 1; i < ranges_.size(); ++i) {
+    if (ranges_[i].begin < ranges_[i - 1].end) {
+      throw BadInput("inconsistent ELF file: code sections overlap at " + hex(ranges_[i].begin));
+    }
+  }
+}
+
+void Listing::sweep(const CodeRange& range, const std::vector<uint64_t>& boundaries) {
+  auto boundary = std::ranges::upper_bound(boundaries, range.begin);
+  for (uint64_t address = range.begin; address < range.end;) {
+    while (boundary != boundaries.end() &&
+           (*boundary <= address || *boundary % architecture.alignment != 0)) {
+      ++boundary;
+    }
+    const uint64_t limit =
+        boundary == boundaries.end() ? range.end : std::min(*boundary, range.end);
+    const Instruction instruction =
+        architecture.decode({range.bytes + (address - range.begin), limit - address}, address);
+    const bool suspect = instruction.unusual || instruction.flow == Flow::kInvalid;
+    // Until all slots exist, `target` holds an offset.
+    const uint64_t target = instruction.target - image_base_;
+    slots_.push_back({.offset = static_cast<uint32_t>(address - image_base_),
+                      .target = isa::has_target(instruction.flow) && target < kLargestImage
+                                    ? static_cast<Index>(target)
+                                    : kNoIndex,
+                      .size = instruction.size,
+                      .flow = instruction.flow,
+                      .marks = static_cast<uint16_t>(instruction.padding ? kPadding
+                                                     : suspect           ? kSuspect
+                                                                         : 0)});
+    address += instruction.size;
+  }
+  slots_.back().marks |= kLast;
+}
+
+void Listing::resolve_targets() {
+  for (Index index = 0; index < size(); ++index) {
+    Slot& slot = slots_[index];
+    if (slot.target != kNoIndex) slot.target = find(image_base_ + slot.target);
+    if (slot.target != kNoIndex && looks_clean(index)) {
+      slots_[slot.target].marks |= slot.flow == Flow::kCall ? kCalled : kBranchTarget;
+    }
+  }
+}
+
+const Listing::CodeRange* Listing::range_of(uint64_t address) const {
+  const auto after = std::ranges::upper_bound(ranges_, address, {}, &Range::begin);
+  return after != ranges_.begin() && after[-1].holds(address) ? &after[-1] : nullptr;
+}
+
+Instruction Listing::decode(Index index) const {
+  const uint64_t at = address(index);
+  const CodeRange& range = *range_of(at);
+  // With one byte more, a lone prefix decodes as it did in the sweep.
+  const size_t size = slots_[index].size == 1 && slots_[index].flow == Flow::kNext
+                          ? std::min<uint64_t>(2, range.end - at)
+                          : slots_[index].size;
+  return architecture.decode({range.bytes + (at - range.begin), size}, at);
+}
+
+Index Listing::containing(uint64_t address) const {
+  if (!is_executable(address)) return kNoIndex;
+  return std::ranges::upper_bound(slots_, address - image_base_, {}, &Slot::offset) -
+         slots_.begin() - 1;
+}
+
+Index Listing::find(uint64_t address) const {
+  const Index index = containing(address);
+  return index != kNoIndex && this->address(index) == address ? index : kNoIndex;
+}
+
+void Listing::mark(uint64_t address, Mark mark) {
+  const Index index = mark == kData ? containing(address) : find(address);
+  if (index != kNoIndex) slots_[index].marks |= mark;
+}
+
+Index Listing::skip_padding(Index index) const {
+  while (index != kNoIndex && slots_[index].has(kPadding)) index = next(index);
+  return index;
+}
+
+bool Listing::is_orphan(Index index) const {
+  while (index > 0 && !slots_[index - 1].has(kLast)) {
+    const Slot& before = slots_[--index];
+    if (!before.has(kPadding)) return !before.falls_through();
+  }
+  return true;
+}
+
+bool Listing::looks_clean(Index index) const {
+  // Data may follow a jump or a call, and may precede its target, so only its own run counts.
+  for (Index at = index; at > 0 && index - at < kNeighborhood; --at) {
+    const Slot& before = slots_[at - 1];
+    if (slots_[at].has(kCalled | kBranchTarget | kReached) || before.has(kPadding | kLast)) break;
+    if (before.has(kSuspect | kData)) return false;
+    if (!before.falls_through()) break;
+  }
+  return !slots_[index].has(kSuspect | kData);
+}
+
+Index Listing::last_write(Index index, Register number) const {
+  for (Index at = index; at > 0 && index - at < kLookBack; --at) {
+    const Slot& before = slots_[at - 1];
+    if (slots_[at].has(kBranchTarget | kCalled | kLabel | kAddressTaken) || before.has(kLast))
+      break;
+    if (before.flow != Flow::kNext && before.flow != Flow::kBranch) break;
+    if ((decode(at - 1).writes & isa::set_of(number)) != 0) return at - 1;
+  }
+  return kNoIndex;
+}
+
+std::optional<int64_t> Listing::constant_before(Index index, Register number) const {
+  const Index writer = last_write(index, number);
+  if (writer == kNoIndex) return std::nullopt;
+  const Instruction instruction = decode(writer);
+  if (instruction.destination != number) return std::nullopt;
+  switch (instruction.operation) {
+    case Operation::kConstant:
+    case Operation::kHighPart: return instruction.immediate;
+    case Operation::kAddImmediate:
+      if (const auto value = constant_before(writer, instruction.source)) {
+        return static_cast<int64_t>(static_cast<uint64_t>(*value) + instruction.immediate);
+      }
+      [[fallthrough]];
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace rewritelab::rewriters

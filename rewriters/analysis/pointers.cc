@@ -1,0 +1,163 @@
+#include "rewriters/analysis/pointers.h"
+
+namespace rewritelab::rewriters {
+namespace {
+
+constexpr int64_t kPackedRelocations = 36, kPackedRelocationsSize = 35;  // DT_RELR, DT_RELRSZ
+
+ByteView dynamic_table(const isa::Elf& elf, int64_t address_tag, int64_t size_tag) {
+  const auto address = elf.dynamic_value(address_tag);
+  const ByteView bytes = address ? elf.bytes_at(*address) : ByteView{};
+  return bytes.first(std::min<uint64_t>(bytes.size(), elf.dynamic_value(size_tag).value_or(0)));
+}
+
+void mark_word_at(Listing& listing, uint64_t address) {
+  const ByteView word = listing.elf.bytes_at(address);
+  if (word.size() >= 8) listing.mark(load<uint64_t>(word.data()), kAddressTaken);
+}
+
+// The loader writes there, so it is no code that could move.
+void mark_relocated(Listing& listing, uint64_t address) {
+  for (const uint64_t byte : {address, address + 7}) listing.mark(byte, kData);
+}
+
+void mark_relocations(Listing& listing, ByteView table) {
+  const auto& types = listing.architecture.relocations;
+  for (; table.size() >= sizeof(Elf64_Rela); table = table.subspan(sizeof(Elf64_Rela))) {
+    const auto relocation = load<Elf64_Rela>(table.data());
+    const uint32_t type = ELF64_R_TYPE(relocation.r_info);
+    if (type == types.relative) listing.mark(relocation.r_addend, kAddressTaken);
+    if (type == types.irelative) listing.mark(relocation.r_addend, kCalled);
+    if (type == types.jump_slot) mark_word_at(listing, relocation.r_offset);
+    if (type != 0) mark_relocated(listing, relocation.r_offset);
+  }
+}
+
+// An even word is an address; an odd one is a bitmap of the 63 words that follow.
+void mark_packed_relocations(Listing& listing, ByteView table) {
+  uint64_t address = 0;
+  for (; table.size() >= 8; table = table.subspan(8)) {
+    const auto word = load<uint64_t>(table.data());
+    const bool is_bitmap = word % 2 == 1;
+    if (!is_bitmap) address = word;
+    for (uint64_t rest = is_bitmap ? word >> 1 : 1, at = address; rest != 0; rest >>= 1, at += 8) {
+      if (rest % 2 == 0) continue;
+      mark_word_at(listing, at);
+      mark_relocated(listing, at);
+    }
+    address += is_bitmap ? 63 * 8 : 8;
+  }
+}
+
+// A fixed-address file needs no relocations, so any aligned word may be a pointer.
+void mark_all_words(Listing& listing) {
+  for (const Elf64_Phdr& segment : listing.elf.segments()) {
+    if (segment.p_type != PT_LOAD) continue;
+    const ByteView bytes = listing.elf.bytes_at(align_up(segment.p_vaddr, 8));
+    for (size_t offset = 0; offset + 8 <= bytes.size(); offset += 8) {
+      listing.mark(load<uint64_t>(&bytes[offset]), kAddressTaken);
+    }
+  }
+}
+
+// Follows addresses through registers, in the order in which instructions stand.
+class AddressTracker {
+ public:
+  explicit AddressTracker(Listing& listing)
+      : listing_(listing), fixed_(!listing.elf.position_independent()) {}
+
+  std::vector<Index> run() {
+    for (Index index = 0; index < listing_.size(); ++index) {
+      const Slot& slot = listing_[index];
+      if (slot.has(kPadding)) continue;
+      if (!slot.has(kSuspect)) step(index, listing_.decode(index));
+      if (slot.falls_through() && !isa::is_call(slot.flow)) continue;
+      // High parts are often set far ahead of their use, in registers that outlive calls.
+      for (Value& value : values_) {
+        if (value.kind != Kind::kHighPart) value = {};
+      }
+    }
+    return std::move(summed_);
+  }
+
+ private:
+  enum class Kind : uint8_t { kUnknown, kHighPart, kExact, kIndexed };
+  struct Value {
+    Kind kind = Kind::kUnknown;
+    uint64_t address = 0;
+  };
+
+  Value value_of(Register number) const {
+    return number < values_.size() ? values_[number] : Value{};
+  }
+
+  void mark(Index from, uint64_t address, Mark mark) {
+    if (listing_.is_executable(address) && listing_.looks_clean(from)) listing_.mark(address, mark);
+  }
+
+  void step(Index index, const Instruction& instruction) {
+    if (instruction.access != 0 && (fixed_ || instruction.pc_relative)) {
+      mark(index, instruction.access, kData);
+    }
+    if (fixed_) mark(index, instruction.literal, kAddressTaken);
+    for (isa::RegisterSet rest = instruction.pointers; rest != 0; rest &= rest - 1) {
+      const Value base = values_[std::countr_zero(rest)];
+      if (base.kind == Kind::kUnknown) continue;
+      mark(index, base.address + (base.kind == Kind::kHighPart ? instruction.immediate : 0), kData);
+    }
+
+    const Value result = evaluate(index, instruction);
+    for (isa::RegisterSet rest = instruction.writes; rest != 0; rest &= rest - 1) {
+      values_[std::countr_zero(rest)] = {};
+    }
+    if (result.kind == Kind::kUnknown) return;
+    values_[instruction.destination] = result;
+    if (result.kind == Kind::kExact) mark(index, result.address, kAddressTaken);
+  }
+
+  Value evaluate(Index index, const Instruction& instruction) {
+    const auto immediate = static_cast<uint64_t>(instruction.immediate);
+    const Value source = value_of(instruction.source);
+    switch (instruction.operation) {
+      case Operation::kConstant:
+      case Operation::kHighPart:
+        if (!fixed_ && !instruction.pc_relative) return {};
+        return {instruction.operation == Operation::kConstant ? Kind::kExact : Kind::kHighPart,
+                immediate};
+      case Operation::kAddImmediate:
+        return {source.kind == Kind::kHighPart ? Kind::kExact : source.kind,
+                source.address + immediate};
+      case Operation::kAdd:
+      case Operation::kSubtract:
+        for (const Value operand : {source, value_of(instruction.second)}) {
+          if (operand.kind != Kind::kExact) continue;
+          const Index base = listing_.find(operand.address);
+          const bool distance =
+              instruction.operation == Operation::kSubtract && operand.address != source.address;
+          if (base != kNoIndex && !distance && listing_.looks_clean(index)) summed_.push_back(base);
+          return {distance ? Kind::kUnknown : Kind::kIndexed, operand.address};
+        }
+        [[fallthrough]];
+      default: return {};
+    }
+  }
+
+  Listing& listing_;
+  bool fixed_;
+  std::array<Value, 32> values_{};
+  std::vector<Index> summed_;
+};
+
+}  // namespace
+
+void mark_pointers_in_data(Listing& listing) {
+  const isa::Elf& elf = listing.elf;
+  if (!elf.position_independent()) mark_all_words(listing);
+  mark_relocations(listing, dynamic_table(elf, DT_RELA, DT_RELASZ));
+  mark_relocations(listing, dynamic_table(elf, DT_JMPREL, DT_PLTRELSZ));
+  mark_packed_relocations(listing, dynamic_table(elf, kPackedRelocations, kPackedRelocationsSize));
+}
+
+std::vector<Index> mark_pointers_in_code(Listing& listing) { return AddressTracker(listing).run(); }
+
+}  // namespace rewritelab::rewriters

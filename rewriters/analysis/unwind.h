@@ -1,0 +1,27 @@
+// What a file's unwind tables say about its code.
+#pragma once
+
+#include "rewriters/analysis/listing.h"
+
+namespace rewritelab::rewriters {
+
+struct UnwindRecord {
+  uint64_t address;  // of the record itself
+  Range code;
+  bool signal_frame;  // describes a sigreturn stub, and starts a byte early
+  bool fragment;      // starts with a frame already built: a cold part, not a function
+};
+
+struct UnwindTables {
+  uint64_t address = 0;  // of .eh_frame; 0 if there is none
+  std::vector<UnwindRecord> records;
+  std::vector<uint64_t> landing_pads;
+};
+
+// Throws Refusal for tables that cannot be read.
+UnwindTables read_unwind_tables(const isa::Elf& elf);
+
+// The contents of an .eh_frame_hdr at `address`: the index through which unwinders find records.
+Bytes unwind_index(uint64_t address, uint64_t eh_frame, std::vector<UnwindRecord> records);
+
+}  // namespace rewritelab::rewriters
