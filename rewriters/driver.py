@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
-from rewritelab.isa.elf import read_elf
-from rewritelab.isa.errors import Refusal
+from rewritelab.isa.elf import parse_elf, read_elf
+from rewritelab.isa.errors import BadInput, Refusal
 from rewritelab.isa.files import check_output, write_file
+from rewritelab.rewriters import _engine
 from rewritelab.rewriters.defenses import parse_defense
+from rewritelab.rewriters.manifest import read_manifest
 from rewritelab.rewriters.report import Manifest, Report, RewrittenModule
 
 
@@ -14,7 +16,15 @@ def rewrite(program: Path, defense: str, output: Path, *, sysroot: Path | None =
     spec = parse_defense(defense)
     elf = read_elf(program)
     check_output(output, [program])
+    data = elf.data
     if spec.canonical != "none":
-        raise Refusal(f"{program}: this build has no relocation engine")
-    write_file(output, elf.data, executable=True)
-    return Report((RewrittenModule(program, output, Manifest(spec.canonical, ())),))
+        layers = [(layer.defense.name, dict(layer.options)) for layer in spec.layers]
+        try:
+            data = _engine.relocate(data, layers, spec.canonical)
+        except BadInput as error:
+            raise BadInput(f"{program}: {error}") from None
+        except Refusal as error:
+            raise Refusal(f"{program}: cannot be rewritten: {error}") from None
+    manifest = read_manifest(parse_elf(data, output)) or Manifest(spec.canonical, ())
+    write_file(output, data, executable=True)
+    return Report((RewrittenModule(program, output, manifest),))

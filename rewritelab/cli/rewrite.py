@@ -1,0 +1,87 @@
+"""`rewritelab rewrite`: writes a protected program, and says how much of it is protected."""
+
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import click
+
+from rewritelab.cli import options
+from rewritelab.cli.output import STDOUT, printable, write_json
+from rewritelab.isa.elf import read_elf
+from rewritelab.isa.errors import BadInput
+from rewritelab.rewriters import rewrite
+from rewritelab.rewriters.report import Function, RewrittenModule
+
+_EXAMPLES_PER_REASON = 3
+
+_EXAMPLES = """\b
+Examples:
+  rewritelab rewrite --defense shadow-stack -o protected ./program
+  rewritelab rewrite --defense relocate -o moved --json - ./program
+"""
+
+
+@click.command("rewrite", epilog=_EXAMPLES)
+@click.option("--defense", required=True, metavar="SPEC", help="See `rewritelab list`.")
+@click.option("-o", "--output", required=True, type=Path, metavar="OUT", help="The file to write.")
+@options.sysroot
+@options.json
+@click.argument("program", type=Path)
+def command(
+    defense: str, output: Path, sysroot: Path | None, json_path: str | None, program: Path
+) -> int:
+    """Write a copy of PROGRAM with a defense built in."""
+    started = time.monotonic()
+    options.check_json_path(json_path, [program])
+    if json_path not in (None, STDOUT) and Path(json_path or "").resolve() == output.resolve():
+        raise BadInput(f"{output}: is both the output and the JSON file; choose two paths")
+    report = rewrite(program, defense, output, sysroot=sysroot)
+    if json_path is not None:
+        results = [_as_json(module, defense) for module in report.modules]
+        write_json(json_path, "rewrite", None, results, time.monotonic() - started)
+    if json_path != STDOUT:
+        for module in report.modules:
+            click.echo("\n".join(map(printable, _describe(module))))
+    return 0
+
+
+def _left(module: RewrittenModule) -> list[tuple[Function, str | None]]:
+    """The unprotected functions, each with its name if the file has symbols."""
+    names = {s.address: s.name for s in read_elf(module.source).symbols if s.is_function}
+    return [(f, names.get(f.address)) for f in module.manifest.functions if f.reason is not None]
+
+
+def _as_json(module: RewrittenModule, defense: str) -> dict[str, object]:
+    left = _left(module)
+    return {
+        "program": str(module.source),
+        "output": str(module.output),
+        "isa": read_elf(module.source).isa.name,
+        "defense": defense,
+        "functions": len(module.manifest.functions),
+        "protected": len(module.manifest.functions) - len(left),
+        "left": [
+            {"address": f.address, "size": f.size, "name": name, "reason": f.reason}
+            for f, name in left
+        ],
+    }
+
+
+def _describe(module: RewrittenModule) -> list[str]:
+    functions, defense = module.manifest.functions, module.manifest.defense
+    if not functions:
+        return [f"{module.output}: a copy of {module.source}; 0 functions protected"]
+    left = _left(module)
+    share = 1 - sum(f.size for f, _ in left) / sum(f.size for f in functions)
+    lines = [
+        f"{module.output}: {defense} protected {len(functions) - len(left)} of {len(functions)}"
+        f" functions ({share:.1%} of the code), and left {len(left)}"
+    ]
+    by_reason: defaultdict[str | None, list[str]] = defaultdict(list)
+    for function, name in left:
+        by_reason[function.reason].append(name or hex(function.address))
+    for reason, names in sorted(by_reason.items(), key=lambda item: -len(item[1])):
+        more = ", ..." if len(names) > _EXAMPLES_PER_REASON else ""
+        lines.append(f"{len(names):7}  {reason}: {', '.join(names[:_EXAMPLES_PER_REASON])}{more}")
+    return lines

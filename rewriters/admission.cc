@@ -1,0 +1,48 @@
+#include "rewriters/admission.h"
+
+#include <algorithm>
+
+#include "isa/errors.h"
+#include "rewriters/manifest.h"
+
+namespace rewritelab::rewriters {
+namespace {
+
+bool holds(ByteView bytes, std::string_view text) {
+  return memmem(bytes.data(), bytes.size(), text.data(), text.size()) != nullptr;
+}
+
+// Go's linker starts the block that describes the build with this, on a 16-byte boundary.
+bool has_go_build_record(const isa::Elf& elf) {
+  constexpr std::string_view kMagic = "\xff Go buildinf:";
+  return std::ranges::any_of(elf.segments(), [&](const Elf64_Phdr& segment) {
+    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) == 0) return false;
+    const ByteView bytes = elf.bytes_at(align_up(segment.p_vaddr, 16));
+    return !bytes.empty() && holds(bytes.first(std::min(bytes.size(), kMagic.size())), kMagic);
+  });
+}
+
+}  // namespace
+
+void admit(const isa::Elf& elf) {
+  const std::vector<isa::Section> sections = elf.sections();
+  const auto has_section = [&](std::string_view name) {
+    return std::ranges::find(sections, name, &isa::Section::name) != sections.end();
+  };
+  if (has_section(kManifestSection)) {
+    throw Refusal("it is already rewritten; start from the original, and stack defenses with +");
+  }
+  if (has_section(".gopclntab") || has_section(".go.buildinfo") || has_go_build_record(elf)) {
+    throw Refusal("a Go program: its runtime moves stacks and looks up its own code addresses");
+  }
+  if (sections.empty() &&
+      holds(elf.bytes().first(std::min<size_t>(elf.bytes().size(), 1024)), "UPX!")) {
+    throw Refusal("a packed file: its code exists only at run time; unpack it first");
+  }
+  if (!elf.interpreter().empty() || !elf.dynamic_strings(DT_NEEDED).empty() ||
+      elf.header().e_entry == 0) {
+    throw Refusal("it is dynamically linked; only static and static-PIE programs can be rewritten");
+  }
+}
+
+}  // namespace rewritelab::rewriters

@@ -1,0 +1,46 @@
+// The relocation engine for Python.
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+#include "isa/python_support.h"
+#include "rewriters/rewrite.h"
+
+namespace nb = nanobind;
+
+namespace rewritelab::rewriters {
+namespace {
+
+nb::object relocate(const nb::bytes& data,
+                    const std::vector<std::pair<std::string, Options>>& named,
+                    const std::string& spec) {
+  std::vector<Layer> layers;
+  layers.reserve(named.size());
+  for (const auto& [defense, options] : named) layers.push_back({defense, options});
+  std::vector<isa::ElfWriter::Piece> pieces;
+  {
+    const ByteView bytes = view_of(data);
+    const nb::gil_scoped_release unlocked;
+    pieces = rewrite(isa::Elf(bytes), layers, spec);
+  }
+  size_t size = 0;
+  for (const auto& piece : pieces) size = std::max(size, piece.offset + piece.bytes.size());
+  nb::object file = nb::steal(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size)));
+  if (!file.is_valid()) nb::raise_python_error();
+  char* out = PyBytes_AsString(file.ptr());
+  std::fill_n(out, size, 0);
+  for (const auto& piece : pieces) std::ranges::copy(piece.bytes, out + piece.offset);
+  return file;
+}
+
+}  // namespace
+
+NB_MODULE(_engine, module) {
+  translate_errors();
+  module.def("relocate", relocate);
+}
+
+}  // namespace rewritelab::rewriters

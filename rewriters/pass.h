@@ -1,0 +1,48 @@
+// A defense, as the relocation engine sees it: code to add at entries and before instructions.
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "rewriters/analysis/frames.h"
+#include "rewriters/runtime_image.h"
+
+namespace rewritelab::rewriters {
+
+using Options = std::map<std::string, std::string>;
+
+struct PassContext {
+  const Module& module;
+  const RuntimeImage& runtime;
+  // The engine may find that more functions must stay, and then analyzes again; keep no copy.
+  const Frames& frames;
+
+  const isa::Hooks& hooks() const { return module.listing.architecture.hooks; }
+  void call_runtime(std::string_view function, isa::Assembler& out) const {
+    hooks().call_runtime(runtime.address_of("call_with_saved_registers"),
+                         runtime.address_of(function), out);
+  }
+};
+
+class Pass {
+ public:
+  virtual ~Pass() = default;
+
+  // Runs before any of the program's code.
+  virtual void at_start(isa::Assembler&) const {}
+
+  virtual bool wants_entries(const Function&) const { return false; }
+  // Runs when a call or a tail call arrives; may also run, in mid-frame, at a false entry.
+  virtual void at_entry(isa::Assembler&) const {}
+
+  virtual bool wants(Index) const { return false; }
+  // Runs before the instruction. To stand in for it, jump to `after`.
+  virtual void before(Index, isa::Label /*after*/, isa::Assembler&) const {}
+
+  // Why a function that moved is still not protected; empty if it is.
+  virtual std::string_view gap(const Function&) const { return {}; }
+};
+
+using Passes = std::vector<std::unique_ptr<Pass>>;
+
+}  // namespace rewritelab::rewriters

@@ -1,0 +1,181 @@
+#include "rewriters/relocation/mover.h"
+
+#include "rewriters/analysis/liveness.h"
+
+namespace rewritelab::rewriters {
+namespace {
+
+constexpr auto kNoLabel = static_cast<isa::Label>(UINT32_MAX);
+constexpr uint32_t kFunctionAlignment = 16;
+
+}  // namespace
+
+Mover::Mover(const Plan& plan, const Passes& passes, const Frames& frames)
+    : plan_(plan),
+      passes_(passes),
+      frames_(frames),
+      listing_(plan.module.listing),
+      encoder_(listing_.architecture.encoder),
+      out_(encoder_),
+      map_(listing_.image_base()),
+      bodies_(listing_.size(), kNoLabel),
+      extents_(plan.module.functions.size(), {kNoLabel, kNoLabel}) {}
+
+Bytes Mover::assemble(uint64_t base) {
+  make_doors();
+  emit_start();
+  for (const Function& function : plan_.module.functions) emit_function(function);
+  map_.note(out_, MAP_ORIGINAL, listing_.image_base());
+  return out_.finish(base);
+}
+
+isa::Label Mover::body(Index index) {
+  if (bodies_[index] == kNoLabel) bodies_[index] = out_.new_label();
+  return bodies_[index];
+}
+
+bool Mover::needs_pad(const Door& door) const {
+  return listing_.architecture.scratch_registers != 0 && door.scratch == isa::kNoRegister;
+}
+
+void Mover::make_doors() {
+  for (Index index = 0; index < listing_.size(); ++index) {
+    if (!plan_.has(index, Plan::kMoves)) continue;
+    if (listing_[index].has(kBranchTarget | kCalled)) body(index);
+    if (!plan_.has(index, Plan::kPinned | Plan::kCrossTarget)) continue;
+    Door door{body(index), body(index), dead_register(listing_, index)};
+    if (needs_pad(door)) door.entering = door.plain = out_.new_label();
+    if (plan_.has(index, Plan::kEntryHooks)) door.entering = out_.new_label();
+    doors_.emplace(index, door);
+  }
+}
+
+isa::Target Mover::target_of(const Function& from, Index index, uint64_t address, bool entering) {
+  if (!plan_.has(index, Plan::kMoves)) return {address, plan_.scratch_for_unmoved(index)};
+  if (!entering && from.holds(index)) return body(index);
+  const Door& door = doors_.at(index);
+  return {entering ? door.entering : door.plain, door.scratch};
+}
+
+void Mover::note_inserted(uint64_t original) {
+  map_.note(out_, MAP_INSERTED, original);
+  copying_ = false;
+}
+
+void Mover::emit_start() {
+  const uint64_t entry = listing_.elf.header().e_entry;
+  map_.note(out_, MAP_JUMP, entry);
+  start_ = out_.here();
+  for (const auto& pass : passes_) pass->at_start(out_);
+  out_.jump(target_of({}, listing_.find(entry), entry, true));
+}
+
+void Mover::emit_function(const Function& function) {
+  Index first = function.begin;
+  while (first < function.end && !plan_.has(first, Plan::kMoves)) ++first;
+  if (first == function.end) return;
+
+  auto& [begin, end] = extents_[plan_.module.number_of(function)];
+  out_.align(kFunctionAlignment);
+  begin = out_.here();
+  copying_ = false;
+  if (first == function.begin) emit_door(first, true);
+  for (Index index = first; index < function.end; ++index) {
+    if (plan_.has(index, Plan::kMoves)) emit_slot(function, index);
+  }
+  emit_side_doors(function);
+  end = out_.here();
+}
+
+// Ends where the slot's own code must follow.
+void Mover::emit_door(Index index, bool entering) {
+  const Door& door = doors_.at(index);
+  const isa::Label label = entering ? door.entering : door.plain;
+  if (label == body(index)) return;
+  note_inserted(listing_.address(index));
+  if (needs_pad(door)) {
+    encoder_.spill_pad(out_);
+    out_.set_padded(label);
+  }
+  out_.bind(label);
+  if (!entering || !plan_.has(index, Plan::kEntryHooks)) return;
+  for (const auto& pass : passes_) {
+    if (pass->wants_entries(*plan_.module.function_of(index))) pass->at_entry(out_);
+  }
+}
+
+void Mover::emit_side_doors(const Function& function) {
+  for (Index index = function.begin; index < function.end; ++index) {
+    if (!plan_.has(index, Plan::kPinned | Plan::kCrossTarget)) continue;
+    const Door& door = doors_.at(index);
+    const auto emit = [&](bool entering) {
+      emit_door(index, entering);
+      out_.jump(body(index));
+    };
+    if (index != function.begin && door.entering != body(index)) emit(true);
+    if (door.plain != door.entering && door.plain != body(index)) emit(false);
+  }
+}
+
+void Mover::emit_slot(const Function& function, Index index) {
+  const Slot& slot = listing_[index];
+  const Instruction instruction = listing_.decode(index);
+  // Padding is made anew, so that loops stay aligned.
+  if (index > function.begin && listing_[index - 1].has(kPadding) && slot.has(kBranchTarget)) {
+    note_inserted(instruction.address);
+    out_.align(std::min<uint64_t>(instruction.address & -instruction.address, kFunctionAlignment));
+  }
+  if (bodies_[index] != kNoLabel) out_.bind(bodies_[index]);
+
+  std::optional<isa::Label> after;
+  if (plan_.has(index, Plan::kHooks)) {
+    after = out_.new_label();
+    note_inserted(instruction.address);
+    for (const auto& pass : passes_) {
+      if (pass->wants(index)) pass->before(index, *after, out_);
+    }
+  }
+
+  const bool dropped = slot.has(kPadding) && slot.flow == Flow::kNext;
+  if (plan_.has(index, Plan::kStays)) {
+    note_inserted(instruction.address);
+    out_.jump({instruction.address, plan_.scratch_for_unmoved(index)});
+  } else if (dropped || instruction.pc_relative || instruction.flow == Flow::kIndirectCall) {
+    note_inserted(instruction.address);
+    const bool entering =
+        slot.flow == Flow::kCall || (frames_.roles[index] & Frames::kEntersFunction) != 0;
+    const isa::Target target = isa::has_target(slot.flow)
+                                   ? target_of(function, slot.target, instruction.target, entering)
+                                   : isa::Target{};
+    if (!dropped) encoder_.relocate(instruction, target, out_);
+  } else {
+    if (!copying_) map_.note(out_, MAP_COPY, instruction.address);
+    encoder_.relocate(instruction, {}, out_);
+    copying_ = slot.flow == Flow::kNext || slot.flow == Flow::kSyscall;
+  }
+
+  if (after) out_.bind(*after);
+  const bool runs_on = !isa::is_call(slot.flow) && !plan_.has(index, Plan::kStays);
+  if ((runs_on || after) && slot.falls_through()) emit_continuation(function, index);
+}
+
+// What follows in the original may not follow here.
+void Mover::emit_continuation(const Function& function, Index index) {
+  const Index next = listing_.next(index);
+  if (function.holds(next) && plan_.has(next, Plan::kMoves)) return;
+  note_inserted(listing_.end(index));
+  out_.jump(target_of(function, next, listing_.end(index),
+                      (frames_.roles[index] & Frames::kFallsIntoEntry) != 0));
+}
+
+Range Mover::moved_range(const Function& function) const {
+  const auto [begin, end] = extents_[plan_.module.number_of(function)];
+  return begin == kNoLabel ? Range{} : Range{out_.address_of(begin), out_.address_of(end)};
+}
+
+std::pair<isa::Link, uint64_t> Mover::arrival(Index pin) const {
+  const Door& door = doors_.at(pin);
+  return {{.scratch = door.scratch, .may_spill = needs_pad(door)}, out_.address_of(door.entering)};
+}
+
+}  // namespace rewritelab::rewriters

@@ -1,0 +1,135 @@
+#include "rewriters/relocation/plan.h"
+
+#include <algorithm>
+
+#include "rewriters/analysis/liveness.h"
+
+namespace rewritelab::rewriters {
+namespace {
+
+constexpr std::string_view kNoRoom = "has no room for a jump at an address that must keep working";
+
+}  // namespace
+
+std::vector<bool> Concessions::moves() const {
+  std::vector<bool> result;
+  result.reserve(stay_reasons.size());
+  for (const std::string_view reason : stay_reasons) result.push_back(reason.empty());
+  return result;
+}
+
+Plan::Plan(const Module& module, const Passes& passes, Concessions& concessions)
+    : module(module), listing_(module.listing), concessions_(concessions), flags_(listing_.size()) {
+  for (const Function& function : module.functions) {
+    if (concessions.stay_reasons[module.number_of(function)].empty())
+      choose_slots(function, passes);
+  }
+  for (const Function& function : module.functions) pin_targets(function);
+  for (const StrayEdge& edge : module.stray_edges) pin(edge.target);
+  for (const Function& function : module.functions) {
+    choose_staying(function);
+    if (listing_.architecture.scratch_registers != 0) check_reach(function);
+  }
+}
+
+void Plan::choose_slots(const Function& function, const Passes& passes) {
+  const bool entry_hooks =
+      std::ranges::any_of(passes, [&](const auto& pass) { return pass->wants_entries(function); });
+  for (Index index = function.begin; index < function.end; ++index) {
+    const Slot& slot = listing_[index];
+    if (!slot.has(kReached)) continue;
+    uint8_t& flags = flags_[index] = kMoves;
+    if (entry_hooks && module.may_be_entry(index)) flags |= kEntryHooks;
+    if (std::ranges::any_of(passes, [&](const auto& pass) { return pass->wants(index); })) {
+      flags |= kHooks;
+    }
+    // Where branch targets are marked, only markers are; and an entry needs the room after its own.
+    const bool after_marker = function.open && index > function.begin &&
+                              has(index - 1, kEntryHooks) && listing_.decode(index - 1).marker;
+    if (slot.has(kStart | kCalled | kAddressTaken | kLabel | kLandingPad) ||
+        (function.open && !after_marker)) {
+      flags |= kPinned;
+    }
+  }
+}
+
+void Plan::pin(Index index) {
+  if (has(index, kMoves)) flags_[index] |= kPinned;
+}
+
+void Plan::pin_targets(const Function& function) {
+  for (Index index = function.begin; index < function.end; ++index) {
+    const Slot& slot = listing_[index];
+    if (!slot.has(kReached)) continue;
+    const Index next = slot.falls_through() ? listing_.next(index) : kNoIndex;
+    if (!has(index, kMoves)) {
+      pin(slot.target);
+      pin(next);
+      continue;
+    }
+    if (isa::is_call(slot.flow)) pin(next);
+    for (const Index target : {slot.target, next}) {
+      if (!function.holds(target) && has(target, kMoves)) flags_[target] |= kCrossTarget;
+    }
+  }
+}
+
+void Plan::choose_staying(const Function& function) {
+  const isa::Architecture& architecture = listing_.architecture;
+  for (Index index = function.begin; index < function.end; ++index) {
+    if (!has(index, kMoves)) continue;
+    const Slot& slot = listing_[index];
+    // Whoever arrives at a pin must meet the hooks first, so the instruction cannot be there.
+    const bool displaced = has(index, kPinned) && has(index, kEntryHooks | kHooks);
+    if (isa::is_call(slot.flow) && architecture.calls_stay) {
+      if (displaced) leave(function, kNoRoom);
+      flags_[index] |= kStays;
+    } else if (slot.flow == Flow::kSyscall && !displaced &&
+               !concessions_.moved_syscalls.contains(index) &&
+               (architecture.scratch_registers == 0 ||
+                dead_register(listing_, index) != isa::kNoRegister)) {
+      flags_[index] |= kStays;
+      if (slot.falls_through()) pin(listing_.next(index));
+    }
+  }
+}
+
+Register Plan::scratch_for_unmoved(Index index) const {
+  const isa::Architecture& architecture = listing_.architecture;
+  if (architecture.scratch_registers == 0) return isa::kNoRegister;
+  const Register dead = dead_register(listing_, index);
+  const bool between_functions =
+      index == kNoIndex || listing_[index].has(kStart | kCalled | kPadding);
+  return dead == isa::kNoRegister && between_functions ? architecture.call_scratch : dead;
+}
+
+// Code that does not move has no spill pads.
+void Plan::check_reach(const Function& function) {
+  for (Index index = function.begin; index < function.end; ++index) {
+    if (!has(index, kMoves)) continue;
+    const Slot& slot = listing_[index];
+    const bool runs_on = slot.falls_through() && !isa::is_call(slot.flow);
+    for (const Index target : {slot.target, runs_on ? listing_.next(index) : kNoIndex}) {
+      if (target == kNoIndex || has(target, kMoves)) continue;
+      if (scratch_for_unmoved(target) == isa::kNoRegister) {
+        leave(function, "has no free register for a jump to code that was left in place");
+      }
+    }
+  }
+}
+
+void Plan::give_up_pin(Index index) {
+  if (index > 0 && has(index - 1, kStays) && listing_[index - 1].flow == Flow::kSyscall) {
+    concessions_.moved_syscalls.insert(index - 1);
+    settled_ = false;
+  } else {
+    leave(*module.function_of(index), kNoRoom);
+  }
+}
+
+void Plan::leave(const Function& function, std::string_view reason) {
+  concessions_.stay_reasons[module.number_of(function)] = reason;
+  settled_ = false;
+}
+
+}  // namespace rewritelab::rewriters

@@ -1,0 +1,60 @@
+// Decides what happens at each slot once it is settled which functions move.
+//
+// Pointers stay, bodies move: every address that the program can hold is pinned, which means that
+// it goes on working and leads to the moved code.
+#pragma once
+
+#include <set>
+
+#include "rewriters/pass.h"
+
+namespace rewritelab::rewriters {
+
+// What has had to be given up so far. Each round of the engine can only add to it.
+struct Concessions {
+  std::vector<std::string_view> stay_reasons;  // by function; empty for one that moves
+  std::set<Index> moved_syscalls;
+
+  std::vector<bool> moves() const;
+};
+
+class Plan {
+ public:
+  enum Flag : uint8_t {
+    kMoves = 1 << 0,
+    kStays = 1 << 1,  // a call or system call that moved code comes back to run
+    kPinned = 1 << 2,
+    kEntryHooks = 1 << 3,
+    kHooks = 1 << 4,
+    kCrossTarget = 1 << 5,  // of a jump from another function that moves
+  };
+
+  // Adds to `concessions` if it cannot be done as they stand; `is_settled` then says false.
+  Plan(const Module& module, const Passes& passes, Concessions& concessions);
+
+  bool is_settled() const { return settled_; }
+  bool has(Index index, unsigned any) const {
+    return index != kNoIndex && (flags_[index] & any) != 0;
+  }
+  // The register for a far jump to code that does not move.
+  Register scratch_for_unmoved(Index index) const;
+  // Concedes what would let this pin do without room.
+  void give_up_pin(Index index);
+
+  const Module& module;
+
+ private:
+  void choose_slots(const Function& function, const Passes& passes);
+  void pin_targets(const Function& function);
+  void choose_staying(const Function& function);
+  void check_reach(const Function& function);
+  void pin(Index index);
+  void leave(const Function& function, std::string_view reason);
+
+  const Listing& listing_;
+  Concessions& concessions_;
+  std::vector<uint8_t> flags_;
+  bool settled_ = true;
+};
+
+}  // namespace rewritelab::rewriters

@@ -1,0 +1,12 @@
+// Turns the original code into trampolines: a jump at every pin, and traps in between.
+#pragma once
+
+#include "isa/elf_writer.h"
+#include "rewriters/relocation/mover.h"
+
+namespace rewritelab::rewriters {
+
+// A pin with too little room makes `plan` concede, and the file is then of no use.
+void write_trampolines(Plan& plan, Mover& mover, isa::ElfWriter& file);
+
+}  // namespace rewritelab::rewriters

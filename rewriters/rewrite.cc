@@ -1,0 +1,132 @@
+#include "rewriters/rewrite.h"
+
+#include <algorithm>
+
+#include "isa/errors.h"
+#include "rewriters/admission.h"
+#include "rewriters/manifest.h"
+#include "rewriters/relocation/trampolines.h"
+#include "rewriters/shadow_stack/pass.h"
+#include "rewriters/signals/pass.h"
+
+namespace rewritelab::rewriters {
+namespace {
+
+constexpr size_t kNewSegments = 4;  // data, code, tables, and the unwind index among the tables
+
+Passes make_passes(const std::vector<Layer>& layers, const PassContext& context) {
+  Passes passes;
+  for (const Layer& layer : layers) {
+    if (layer.defense == "shadow-stack") {
+      passes.push_back(make_shadow_stack(context));
+    } else if (layer.defense != "relocate") {
+      throw BadInput("no pass is called " + layer.defense);
+    }
+  }
+  passes.push_back(make_signal_pass(context));
+  return passes;
+}
+
+class Engine {
+ public:
+  Engine(const isa::Elf& elf, const std::vector<Layer>& layers)
+      : module_(elf), runtime_(module_.listing.architecture, new_file().free_address()) {
+    passes_ = make_passes(layers, {module_, runtime_, frames_});
+    for (const Function& function : module_.functions) {
+      concessions_.stay_reasons.push_back(function.obstacle);
+    }
+  }
+
+  // Leaving a function in place pins more of its neighbors, so this repeats until nothing changes.
+  std::vector<isa::ElfWriter::Piece> run(std::string_view spec) {
+    for (;;) {
+      const std::vector<bool> moves = concessions_.moves();
+      if (std::ranges::count(moves, true) == 0) {
+        throw Refusal(module_.listing.elf.header().e_entry, "no function can be moved soundly");
+      }
+      frames_ = analyze_frames(module_, moves);
+      Plan plan(module_, passes_, concessions_);
+      if (!plan.is_settled()) continue;
+
+      RuntimeImage::Part code = runtime_.code();
+      code.bytes.resize(align_up(code.bytes.size(), 16));
+      Mover mover(plan, passes_, frames_);
+      append_bytes(code.bytes, mover.assemble(code.address + code.bytes.size()));
+      isa::ElfWriter file = new_file();
+      write_trampolines(plan, mover, file);
+      if (!plan.is_settled()) continue;
+
+      add_segments(file, mover, std::move(code));
+      file.add_section(kManifestSection, encode_manifest(spec, manifest(mover)));
+      file.set_entry(mover.start_address());
+      return file.finish();
+    }
+  }
+
+ private:
+  static void append_bytes(Bytes& bytes, const Bytes& more) {
+    bytes.reserve(bytes.size() + more.size());
+    bytes.insert(bytes.end(), more.begin(), more.end());
+  }
+
+  isa::ElfWriter new_file() const {
+    const Listing& listing = module_.listing;
+    return {listing.elf, listing.architecture.largest_page_size, kNewSegments};
+  }
+
+  void add_segments(isa::ElfWriter& file, Mover& mover, RuntimeImage::Part code) const {
+    const uint64_t tables_address =
+        align_up(code.address + code.bytes.size(), module_.listing.architecture.largest_page_size);
+    Bytes tables = mover.finish_address_map();
+    RuntimeImage::Part data = runtime_.data();
+    const uint64_t record = runtime_.address_of("this_module");
+    store(&data.bytes[record - data.address],
+          module_record{.image = static_cast<int64_t>(module_.listing.image_base() - record),
+                        .map = static_cast<int64_t>(tables_address - record),
+                        .map_size = tables.size() / sizeof(map_entry)});
+
+    // Unwinders must get past the runtime's signal handler.
+    const uint64_t index_address = tables_address + tables.size();
+    std::vector<UnwindRecord> records = runtime_.unwind_records();
+    const uint64_t eh_frame = module_.unwind.address ? module_.unwind.address : records[0].address;
+    records.insert(records.end(), module_.unwind.records.begin(), module_.unwind.records.end());
+    const Bytes index = unwind_index(index_address, eh_frame, std::move(records));
+    append_bytes(tables, index);
+
+    file.add_segment(".rewritelab.data", data.address, PF_R | PF_W, std::move(data.bytes));
+    file.add_segment(".rewritelab.text", code.address, PF_R | PF_X, std::move(code.bytes));
+    file.add_segment(".rewritelab.tables", tables_address, PF_R, std::move(tables));
+    file.describe(PT_GNU_EH_FRAME, index_address, index.size());
+  }
+
+  std::vector<ManifestEntry> manifest(const Mover& mover) const {
+    std::vector<ManifestEntry> entries;
+    for (const Function& function : module_.functions) {
+      std::string_view reason = concessions_.stay_reasons[module_.number_of(function)];
+      for (const auto& pass : passes_) {
+        if (reason.empty()) reason = pass->gap(function);
+      }
+      const Listing& listing = module_.listing;
+      entries.push_back({{listing.address(function.begin), listing.end(function.end - 1)},
+                         mover.moved_range(function),
+                         reason});
+    }
+    return entries;
+  }
+
+  Module module_;
+  RuntimeImage runtime_;
+  Frames frames_;
+  Passes passes_;
+  Concessions concessions_;
+};
+
+}  // namespace
+
+std::vector<isa::ElfWriter::Piece> rewrite(const isa::Elf& elf, const std::vector<Layer>& layers,
+                                           std::string_view spec) {
+  admit(elf);
+  return Engine(elf, layers).run(spec);
+}
+
+}  // namespace rewritelab::rewriters
