@@ -131,7 +131,8 @@ Result wait_for_any(Thread& thread, std::vector<Watch> watches, const Deadline& 
 }
 
 Result wait_for(Thread& thread, OpenFile& file, unsigned events, bool dont_wait) {
-  const Result unfinished = thread.call.progress ? static_cast<Result>(thread.call.progress) : -EAGAIN;
+  const Result unfinished =
+      thread.call.progress ? static_cast<Result>(thread.call.progress) : -EAGAIN;
   if (dont_wait || file.flags & O_NONBLOCK) return unfinished;
   const int64_t patience = file.patience(events);
   const Deadline timeout = timeout_of(thread, patience ? patience : -1);

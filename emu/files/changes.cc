@@ -27,7 +27,8 @@ Bytes summary_of(RegularFile& file) {
     mix(at);
     std::for_each(piece.begin(), piece.end(), mix);
   }
-  const std::string text = "(" + std::to_string(size) + " bytes, hash " + std::to_string(hash) + ")";
+  const std::string text =
+      "(" + std::to_string(size) + " bytes, hash " + std::to_string(hash) + ")";
   return {text.begin(), text.end()};
 }
 

@@ -190,8 +190,10 @@ Result sys_fcntl(Thread& thread, int descriptor, int command, uint64_t argument)
     case F_SETFD: table.set_close_on_exec(descriptor, argument & FD_CLOEXEC); return 0;
     case F_GETFL: {
       const isa::Machine& machine = thread.kernel.machine;
-      const bool by_name = !(file.flags & O_PATH) && file.location.name.find(":[") == std::string::npos;
-      return open_flags_to_guest(machine, file.flags) | (by_name ? machine.open_flags.large_file : 0);
+      const bool by_name =
+          !(file.flags & O_PATH) && file.location.name.find(":[") == std::string::npos;
+      return open_flags_to_guest(machine, file.flags) |
+             (by_name ? machine.open_flags.large_file : 0);
     }
     default: return control_file(thread, table.get(descriptor), command, argument);
   }
@@ -279,7 +281,8 @@ Result sys_memfd_create(Thread& thread, String name, uint32_t flags) {
   require(!(flags & ~(MFD_CLOEXEC | MFD_ALLOW_SEALING | kNoExecuteSeal | kExecutable)), EINVAL);
   const std::string text = thread.memory().read_string(name, kLongestName + 1, EINVAL);
   Volume& volume = volume_of(thread);
-  Status status = volume.new_status(S_IFREG | (flags & kNoExecuteSeal ? 0666 : 0777), kMemoryDevice);
+  Status status =
+      volume.new_status(S_IFREG | (flags & kNoExecuteSeal ? 0666 : 0777), kMemoryDevice);
   status.links = 0;
   const auto file = std::make_shared<RegularFile>(volume, status);
   if (flags & (MFD_ALLOW_SEALING | kNoExecuteSeal)) file->allow_sealing();

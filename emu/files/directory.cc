@@ -80,7 +80,8 @@ InodePointer Directory::fetch(const std::string& name) {
   if (!has_above && !has_below) return nullptr;
   const struct stat& shown = has_above ? above : below;
   if (!S_ISDIR(shown.st_mode)) {
-    return fetch_file(has_above ? in_sysroot : in_host, shown, !has_above && permit == Permit::write);
+    return fetch_file(has_above ? in_sysroot : in_host, shown,
+                      !has_above && permit == Permit::write);
   }
 
   Layers layers;

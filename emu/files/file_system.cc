@@ -30,16 +30,20 @@ std::string allow(Volume& volume, const std::string& path, Permit permit) {
   return real;
 }
 
+// Allows the folder in which it was named and, if that is a link, the one in which it lies.
+std::string allow_program(Volume& volume, const std::string& path) {
+  std::string real = volume.grants.allow(absolute(path), Permit::read);
+  volume.grants.allow(folder_of(absolute(path)), Permit::read);
+  if (!real.empty()) volume.grants.allow(folder_of(real), Permit::read);
+  return real;
+}
+
 void grant_access(Volume& volume) {
   FileSystemOptions& options = volume.options;
   options.directory = allow(volume, options.directory, Permit::read);
   if (!options.sysroot.empty()) options.sysroot = allow(volume, options.sysroot, Permit::read);
-  for (const std::string& program : {options.known_as, options.program}) {
-    if (program.empty()) continue;
-    volume.program = volume.grants.allow(absolute(program), Permit::read);
-    volume.grants.allow(folder_of(absolute(program)), Permit::read);
-    if (!volume.program.empty()) volume.grants.allow(folder_of(volume.program), Permit::read);
-  }
+  volume.program = allow_program(volume, options.program);
+  if (!options.known_as.empty()) volume.known_as = allow_program(volume, options.known_as);
   for (const std::string& folder : options.readable) allow(volume, folder, Permit::read);
   for (const std::string& folder : options.writable) allow(volume, folder, Permit::write);
 }

@@ -80,7 +80,7 @@ FilePointer HostStream::inherit(Volume& volume, int descriptor) {
   if (::fstat(descriptor, &host) != 0 || S_ISDIR(host.st_mode)) return nullptr;
   const auto stream = std::make_shared<HostStream>(volume, descriptor, host);
   const std::string number = std::to_string(stream->attributes.number);
-  std::string name = (S_ISSOCK(host.st_mode) ? "socket:[" : "pipe:[") + number + "]";
+  std::string name = "pipe:[" + number + "]";
   if (stream->terminal_) {
     name = "/dev/pts/0";
     if (volume.terminal.expired()) volume.terminal = stream;
@@ -101,6 +101,8 @@ HostStream::HostStream(Volume& volume, int descriptor, const struct stat& host)
       terminal_(::isatty(descriptor)),
       has_pieces_(S_ISFIFO(host.st_mode) || S_ISSOCK(host.st_mode)) {
   attributes.special_device = host.st_rdev;
+  // No socket call reaches the host, so a socket is shown as what it can be used as.
+  if (has_pieces_) attributes.mode = S_IFIFO | 0600;
   if (S_ISREG(host.st_mode)) attributes.mode = host.st_mode | 0600;
   if (terminal_) {
     attributes = volume.fixed_status(S_IFCHR | 0620, "/dev/pts/0");

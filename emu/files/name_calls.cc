@@ -15,7 +15,8 @@ uint32_t masked(Thread& thread, uint32_t mode) { return mode & 07777 & ~thread.w
 
 Target name_at(Thread& thread, int directory, String path) {
   Target target = resolve(volume_of(thread), path_at(thread, directory, path), Follow::never);
-  if (!target.parent) note_denial(volume_of(thread), target.hidden.substr(0, target.hidden.rfind('/')));
+  if (!target.parent)
+    note_denial(volume_of(thread), target.hidden.substr(0, target.hidden.rfind('/')));
   return target;
 }
 
@@ -47,7 +48,8 @@ Result sys_creat(Thread& thread, String path, uint32_t mode) {
 }
 
 Result sys_mkdirat(Thread& thread, int directory, String path, uint32_t mode) {
-  make_file(volume_of(thread), name_at(thread, directory, path), S_IFDIR | masked(thread, mode & 01777));
+  make_file(volume_of(thread), name_at(thread, directory, path),
+            S_IFDIR | masked(thread, mode & 01777));
   return 0;
 }
 

@@ -16,9 +16,12 @@ constexpr size_t kMostDenials = 1000;
 
 // C libraries try these in every program, and do well without them.
 constexpr std::array kRoutineProbes = {
-    "/etc/ld.so.*",      "/etc/ld-musl-*",      "/etc/localtime",        "/etc/nsswitch.conf",
-    "/usr/lib/locale/*", "/usr/share/locale/*", "/usr/share/zoneinfo/*", "/usr/lib/*/gconv/*",
-    "/etc/selinux/*",    "/lib",                "/lib/*-linux-gnu",      "/usr/lib/*-linux-gnu",
+    "/etc/ld.so.*",          "/etc/ld-musl-*",
+    "/etc/localtime",        "/etc/nsswitch.conf",
+    "/usr/lib/locale/*",     "/usr/share/locale/*",
+    "/usr/share/zoneinfo/*", "/usr/lib/*/gconv/*",
+    "/etc/selinux/*",        "/lib",
+    "/lib/*-linux-gnu",      "/usr/lib/*-linux-gnu",
 };
 
 bool only_slashes(std::string_view path) {
@@ -135,7 +138,8 @@ FilePointer open_path(Volume& volume, const Path& path, int flags, uint32_t mode
   }
   if (!creating || !target.parent) {
     // To make a file, what the guest lacks is the folder.
-    note_denial(volume, creating ? target.hidden.substr(0, target.hidden.rfind('/')) : target.hidden);
+    note_denial(volume,
+                creating ? target.hidden.substr(0, target.hidden.rfind('/')) : target.hidden);
     return nullptr;
   }
   require(!target.ends_with_slash, EISDIR);

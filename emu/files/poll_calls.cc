@@ -34,7 +34,8 @@ class Timeout {
   template <typename Time>
   Timeout(Thread& thread, Pointer<Time> time) : Timeout(thread, duration_at(thread, time)) {
     // A call that restarts reads it again, so it must be up to date whenever the call may end.
-    if (!end_ || thread.memory().accessible(Buffer{time.address}, sizeof(Time), Access::write) == 0) {
+    if (!end_ ||
+        thread.memory().accessible(Buffer{time.address}, sizeof(Time), Access::write) == 0) {
       return;
     }
     const int64_t left = over() ? 0 : thread.kernel.clock.left(end_);
@@ -52,7 +53,8 @@ class Timeout {
   Deadline end_;
 };
 
-Result poll_files(Thread& thread, Pointer<pollfd> requests, uint32_t count, const Timeout& timeout) {
+Result poll_files(Thread& thread, Pointer<pollfd> requests, uint32_t count,
+                  const Timeout& timeout) {
   require(count <= thread.process.limits[RLIMIT_NOFILE].soft, EINVAL);
   std::vector<Watch> watches;
   int ready = 0;
@@ -84,7 +86,8 @@ Result sys_ppoll(Thread& thread, Pointer<pollfd> requests, uint32_t count, Point
 
 Result select_files(Thread& thread, int count, const std::array<Buffer, 3>& sets,
                     const Timeout& timeout) {
-  constexpr std::array<unsigned, 3> kEvents = {POLLIN | POLLHUP | POLLERR, POLLOUT | POLLERR, POLLPRI};
+  constexpr std::array<unsigned, 3> kEvents = {POLLIN | POLLHUP | POLLERR, POLLOUT | POLLERR,
+                                               POLLPRI};
   require(count >= 0, EINVAL);
   // Like Linux, look no further than the table, which grows in powers of two.
   count = std::min<int>(count, std::bit_ceil<unsigned>(std::max(thread.descriptors().end(), 64)));
@@ -98,7 +101,9 @@ Result select_files(Thread& thread, int count, const std::array<Buffer, 3>& sets
   int ready = 0;
   for (int descriptor = 0; descriptor < count; ++descriptor) {
     const uint8_t bit = 1 << descriptor % 8;
-    const auto asked = [&](size_t kind) { return bits[kind][descriptor / 8] & bit ? kEvents[kind] : 0; };
+    const auto asked = [&](size_t kind) {
+      return bits[kind][descriptor / 8] & bit ? kEvents[kind] : 0;
+    };
     const unsigned wanted = asked(0) | asked(1) | asked(2);
     if (!wanted) continue;
     OpenFile& file = thread.descriptors().get(descriptor);
@@ -222,7 +227,8 @@ Rows poll_calls() {
       row<sys_epoll_create1>("epoll_create1", {hex}),
       row<sys_epoll_ctl>("epoll_ctl", {descriptor, integer, descriptor, address}),
       row<sys_epoll_wait>("epoll_wait", {descriptor, address, integer, integer}),
-      row<sys_epoll_pwait>("epoll_pwait", {descriptor, address, integer, integer, signal_set, size}),
+      row<sys_epoll_pwait>("epoll_pwait",
+                           {descriptor, address, integer, integer, signal_set, size}),
       row<sys_epoll_pwait2>("epoll_pwait2",
                             {descriptor, address, integer, timespec, signal_set, size}),
   };

@@ -32,7 +32,8 @@ class OpenRegularFile final : public OpenFile {
     return file_.write(flags & O_APPEND ? file_.size() : offset, bytes);
   }
   int64_t seek(int64_t offset, int whence) override {
-    const int64_t target = seek_target(position_, whence > SEEK_CUR ? file_.size() : 0, offset, whence);
+    const int64_t target =
+        seek_target(position_, whence > SEEK_CUR ? file_.size() : 0, offset, whence);
     if (target >= 0) position_ = target;
     return target;
   }
@@ -256,8 +257,8 @@ bool RegularFile::sealed_against_writes() const {
 
 void RegularFile::add_seals(int wanted) {
   constexpr int kSealExecute = 0x20;
-  constexpr int kAll = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE |
-                       F_SEAL_FUTURE_WRITE | kSealExecute;
+  constexpr int kAll =
+      F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_FUTURE_WRITE | kSealExecute;
   require(!(wanted & ~kAll), EINVAL);
   require(!(seals_ & F_SEAL_SEAL), EPERM);
   const auto pages = mapped.lock();

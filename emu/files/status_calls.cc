@@ -32,7 +32,8 @@ Result give_status(Thread& thread, const Status& status, Buffer buffer) {
   store(&bytes[48], status.size);
   store(&bytes[56], status.block_size);
   store(&bytes[64], status.blocks);
-  store(&bytes[72], std::array{split(status.accessed), split(status.modified), split(status.changed)});
+  store(&bytes[72],
+        std::array{split(status.accessed), split(status.modified), split(status.changed)});
   thread.memory().write(buffer, ByteView(bytes).first(layout.size));
   return 0;
 }
@@ -217,7 +218,8 @@ Result change_times(Thread& thread, int directory, String path, const Times& tim
 }
 
 Result sys_utimensat(Thread& thread, int directory, String path, Pointer<Times> times, int flags) {
-  return change_times(thread, directory, path, times ? thread.memory().load(times) : kBothNow, flags);
+  return change_times(thread, directory, path, times ? thread.memory().load(times) : kBothNow,
+                      flags);
 }
 
 Result sys_futimesat(Thread& thread, int directory, String path, Pointer<Timeval> values) {

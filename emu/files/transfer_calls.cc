@@ -56,7 +56,8 @@ Result write_from(Thread& thread, int descriptor, const Buffers& buffers, int64_
   do {
     const std::span<uint8_t> bytes = scratch(total - done);
     buffers.gather(done, bytes);
-    const int64_t count = write_once(thread, file, offset == kCurrent ? offset : offset + done, bytes);
+    const int64_t count =
+        write_once(thread, file, offset == kCurrent ? offset : offset + done, bytes);
     if (count == -EAGAIN) return wait_for(thread, file, POLLOUT);
     if (count <= 0) return done ? static_cast<Result>(done) : count;
     done += count;
@@ -156,7 +157,8 @@ Result copy(Thread& thread, const Side& from, const Side& to, uint64_t size, boo
     if (count == -EAGAIN) return wait_to_copy(thread, from.file, POLLIN, dont_wait);
     if (count < 0 && done == 0) return count == -EISDIR ? -EINVAL : count;
     if (count <= 0) break;
-    count = write_once(thread, to.file, to.pointer ? to.offset + done : kCurrent, bytes.first(count));
+    count =
+        write_once(thread, to.file, to.pointer ? to.offset + done : kCurrent, bytes.first(count));
     if (count < 0 && done == 0) {
       return count == -EAGAIN ? wait_to_copy(thread, to.file, POLLOUT, dont_wait) : count;
     }

@@ -14,6 +14,7 @@
 namespace rewritelab::emu {
 
 class HostStream;
+struct Network;
 
 struct Volume {
   explicit Volume(FileSystemOptions options) : options(std::move(options)) {}
@@ -43,8 +44,9 @@ struct Volume {
 
   FileSystemOptions options;
   Grant grants;
-  std::string program;  // without links
-  bool started = false;  // whether it has been opened
+  std::string program;   // without links
+  std::string known_as;  // likewise
+  bool started = false;  // whether the program has been opened
   uint64_t charged = 0;
   std::map<uint64_t, uint64_t> last_numbers;  // by device
   std::set<std::string> denied;
@@ -52,6 +54,7 @@ struct Volume {
   std::map<std::tuple<uint64_t, uint64_t, bool>, std::weak_ptr<Inode>> host_files;
   std::vector<pollfd> host_waits;
   std::weak_ptr<HostStream> terminal;
+  std::shared_ptr<Network> network;  // made with the first socket
   std::shared_ptr<Directory> root;
 };
 
