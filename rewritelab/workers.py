@@ -4,6 +4,7 @@ import multiprocessing
 import resource
 import signal
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -38,11 +39,14 @@ def run_isolated(
     context = multiprocessing.get_context("fork")
     started = 0
     running: dict[Connection, _Worker] = {}
+    # Ours to remove, because a job that crashes cannot remove its own temporary files.
+    folder = tempfile.TemporaryDirectory(prefix="rewritelab-", ignore_cleanup_errors=True)
     try:
         while running or started < len(jobs):
             while started < len(jobs) and len(running) < processes:
                 reader, writer = context.Pipe(duplex=False)
-                process = context.Process(target=_serve, args=(work, jobs[started], writer))
+                arguments = (work, jobs[started], writer, folder.name)
+                process = context.Process(target=_serve, args=arguments)
                 process.start()
                 writer.close()
                 running[reader] = _Worker(started, process, time.monotonic() + seconds)
@@ -62,9 +66,11 @@ def run_isolated(
     finally:
         for reader, worker in running.items():
             _stop(reader, worker.process)
+        folder.cleanup()
 
 
-def _serve(work: Callable[[Job], Answer], job: Job, writer: Connection) -> None:
+def _serve(work: Callable[[Job], Answer], job: Job, writer: Connection, folder: str) -> None:
+    tempfile.tempdir = folder
     # Unwinding is what ends the job's guests, which are in process groups of their own.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     signal.signal(signal.SIGINT, lambda *_: None)

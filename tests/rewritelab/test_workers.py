@@ -1,5 +1,6 @@
 import os
 import signal
+import tempfile
 import time
 
 from rewritelab.workers import Lost, run_isolated
@@ -37,3 +38,13 @@ def test_a_job_that_is_stopped_cleans_up(tmp_path):
 
     list(run_isolated(hang, [tmp_path / "cleaned"], processes=1, seconds=1))
     assert (tmp_path / "cleaned").exists()
+
+
+def test_a_job_that_crashes_leaves_no_files(tmp_path, monkeypatch):
+    def crash(_):
+        tempfile.mkdtemp()
+        os._exit(9)
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    answers = dict(run_isolated(crash, [None], processes=1, seconds=60))
+    assert (answers, [*tmp_path.iterdir()]) == ({0: Lost("its process exited with status 9")}, [])
