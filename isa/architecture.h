@@ -72,8 +72,10 @@ struct Architecture {
   uint8_t alignment;
   // Whether a jump to moved code fits into the room of any one instruction.
   bool jump_fits_anywhere;
-  // Whether calls run at their original address. If not, `relocate` stands in for them.
+  // Whether calls run at their original address where they can. `relocate` stands in for the rest.
   bool calls_stay;
+  // Whether Linux can make indirect branches fault unless they land on a marker.
+  bool markers_enforced;
   uint8_t trap_byte;
 
   struct {

@@ -43,6 +43,7 @@ inline Architecture describe() {
           .alignment = 4,
           .jump_fits_anywhere = true,
           .calls_stay = true,
+          .markers_enforced = true,
           .trap_byte = 0,
           .syscalls = {134, 139, 93, 94},
           .relocations = {R_AARCH64_RELATIVE, R_AARCH64_IRELATIVE, R_AARCH64_JUMP_SLOT},

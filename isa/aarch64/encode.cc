@@ -59,14 +59,16 @@ class ArmEncoder final : public Encoder {
     for (size_t i = 0; i < bytes.size(); i += 4) store(&bytes[i], kNoOp);
   }
 
+  // A `br` in place of `blr` would be turned away by the callee's marker.
   bool can_relocate(const Instruction& instruction) const override {
-    return !is_call(instruction.flow);
+    return instruction.flow != Flow::kIndirectCall;
   }
 
   void relocate(const Instruction& instruction, Target target, Assembler& out) const override {
     const auto word = load<uint32_t>(instruction.bytes);
     if (!instruction.pc_relative) return out.word(word);
-    if (instruction.flow == Flow::kJump) return out.jump(target);
+    if (instruction.flow == Flow::kCall) out.link(Form::kAddress, instruction.end(), kLr);
+    if (instruction.flow == Flow::kCall || instruction.flow == Flow::kJump) return out.jump(target);
     if (instruction.flow == Flow::kBranch) return out.link(Form::kBranch, target, word);
     if (bits(word, 29, 27) == 3) return load_literal(word, instruction, out);
     if (instruction.destination == kNoRegister) return;

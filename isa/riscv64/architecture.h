@@ -53,6 +53,7 @@ inline Architecture describe() {
           .alignment = 2,
           .jump_fits_anywhere = false,
           .calls_stay = false,
+          .markers_enforced = false,
           .trap_byte = 0,
           .syscalls = {134, 139, 93, 94},
           .relocations = {R_RISCV_RELATIVE, R_RISCV_IRELATIVE, R_RISCV_JUMP_SLOT},

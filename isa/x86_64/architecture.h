@@ -35,6 +35,7 @@ inline Architecture describe() {
           .alignment = 1,
           .jump_fits_anywhere = false,
           .calls_stay = true,
+          .markers_enforced = false,
           .trap_byte = 0xcc,
           .syscalls = {13, 15, 60, 231},
           .relocations = {R_X86_64_RELATIVE, R_X86_64_IRELATIVE, R_X86_64_JUMP_SLOT},

@@ -1,6 +1,5 @@
 // Encodes links, and moves instructions, on x86_64.
 #include <algorithm>
-#include <stdexcept>
 
 #include "isa/bits.h"
 #include "isa/x86_64/architecture.h"
@@ -67,15 +66,16 @@ class X86Encoder final : public Encoder {
     }
   }
 
-  bool can_relocate(const Instruction& instruction) const override {
-    return !is_call(instruction.flow);
-  }
-
   void relocate(const Instruction& instruction, Target target, Assembler& out) const override {
     const ByteView bytes = instruction.view();
-    if (!can_relocate(instruction)) throw std::logic_error("x86_64 calls do not move");
+    if (is_call(instruction.flow)) return relocate_call(instruction, target, out);
     if (instruction.flow == Flow::kJump) return out.jump(target);
     if (instruction.flow == Flow::kBranch) return relocate_branch(bytes, target, out);
+    copy(instruction, bytes, out);
+  }
+
+ private:
+  static void copy(const Instruction& instruction, ByteView bytes, Assembler& out) {
     if (!instruction.pc_relative) return out.bytes(bytes);
 
     const size_t field = instruction.field_offset;
@@ -85,7 +85,31 @@ class X86Encoder final : public Encoder {
     out.bytes(bytes.subspan(field + 4));
   }
 
- private:
+  // Uses the bytes below the return address, which belong to the callee.
+  static void relocate_call(const Instruction& call, Target target, Assembler& out) {
+    constexpr uint8_t kPushRax = 0x50, kPopRax = 0x58;
+    const bool direct = call.flow == Flow::kCall;
+    if (direct) {
+      out.bytes({kPushRax});
+    } else {
+      Bytes push(call.bytes, call.bytes + call.size);
+      std::ranges::find(push, 0xff)[1] ^= (2 ^ 6) << 3;  // the same operand, pushed and not called
+      copy(call, push, out);
+    }
+    out.note_stack_depth(8);
+    out.bytes({0xff, 0x34, 0x24});  // push (%rsp)
+    out.note_stack_depth(16);
+    out.bytes({kPushRax});
+    out.note_stack_depth(24);
+    out.link(Form::kAddress, call.end(), kRax);
+    out.bytes({0x48, 0x89, 0x44, 0x24, 16, kPopRax});  // mov %rax, 16(%rsp)
+    out.note_stack_depth(16);
+    out.bytes({0x48, 0x8d, 0x64, 0x24, 8});  // lea 8(%rsp), %rsp
+    out.note_stack_depth(8);
+    if (direct) return out.jump(target);
+    out.bytes({0xff, 0x64, 0x24, 0xf8});  // jmp *-8(%rsp)
+  }
+
   static void relocate_branch(ByteView bytes, Target target, Assembler& out) {
     const auto is_opcode = [](uint8_t byte) {
       return byte == 0x0f || byte >> 4 == 7 || byte >> 2 == 0xe0 >> 2 || byte == 0xc7;

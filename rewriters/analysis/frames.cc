@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "rewriters/analysis/frame_state.h"
-#include "rewriters/analysis/functions.h"
 
 namespace rewritelab::rewriters {
 namespace {
@@ -82,13 +81,15 @@ class FrameAnalysis {
       if (!is_entry(index)) continue;
       if (slot.has(kCalled) || (function.described && slot.has(kStart))) {
         enter(index);
-      } else if (slot.has(kStart) || listing_.is_orphan(index)) {
+      } else if (slot.has(kStart)) {
         seed_pointed_at(function, index);
+      } else if (listing_.is_orphan(index) && !slot.has(kComputed | kLabel | kBranchTarget)) {
+        enter(index, {Certainty::kUncertain});  // a label, or a function that we failed to cut off
       }
     }
   }
 
-  // It may be a function, a label or a return site. A wrong height is harmless where exits show
+  // It may be a function or a return site. A wrong height is harmless where exits show
   // themselves by reloading the link register; elsewhere none is claimed.
   void seed_pointed_at(const Function& function, Index index) {
     enter(index, {on_stack_ ? Certainty::kUncertain : Certainty::kKnown});
@@ -185,7 +186,7 @@ class FrameAnalysis {
     for (Index index = function.begin + 1; index < function.end; ++index) {
       const Slot& slot = listing_[index];
       const bool is_case = function.open && !slot.has(kBranchTarget | kLandingPad | kPadding);
-      const bool is_label = slot.has(kAddressTaken) && (function.described || on_stack_);
+      const bool is_label = slot.has(kAddressTaken);
       if ((is_case || is_label) && !slot.has(kCalled) && listing_.is_orphan(index)) {
         merge(index, merged);
       }
@@ -212,7 +213,7 @@ class FrameAnalysis {
     } else if (slot.flow == Flow::kIndirectJump) {
       const bool leaves = leaves_indirectly(function, state);
       if (!state.stack.is_zero() && state.stack.may_be_zero() && (leaves || on_stack_) &&
-          state.exposed && follows_epilogue(listing_, index)) {
+          state.exposed && listing_.follows_epilogue(index)) {
         doubt = "makes an indirect tail call at a stack height that is not known";
       }
       if (!leaves || !state.stack.is_zero()) return;

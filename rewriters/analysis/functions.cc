@@ -42,7 +42,7 @@ void cut_undescribed(const Listing& listing, const Region& region, std::vector<I
     }
     // Any of the rest may be its cases.
     if (slot.flow == Flow::kIndirectJump && slot.has(kReached) &&
-        !follows_epilogue(listing, index)) {
+        !listing.follows_epilogue(index)) {
       // Cases can stand before their jump too.
       for (const Index target : region.table_targets) {
         while (region.holds(target) && cuts.size() > 1 && cuts.back() >= target &&
@@ -64,7 +64,7 @@ Function make_function(const Listing& listing, const Region& region, Index begin
     computed |= slot.has(kComputed);
     if (slot.flow != Flow::kIndirectJump) continue;
     function.jumps_indirectly = true;
-    computed |= !follows_epilogue(listing, index);
+    computed |= !listing.follows_epilogue(index);
   }
   function.open = computed && listing.architecture.jump_fits_anywhere;
   if (function.jumps_indirectly) function.table_targets = region.table_targets;
@@ -72,19 +72,6 @@ Function make_function(const Listing& listing, const Region& region, Index begin
 }
 
 }  // namespace
-
-bool follows_epilogue(const Listing& listing, Index jump) {
-  constexpr Index kDistance = 4;
-  for (Index index = jump; index > 0 && jump - index < kDistance; --index) {
-    if (listing[index].has(kBranchTarget) || listing[index - 1].flow != Flow::kNext) break;
-    const Instruction instruction = listing.decode(index - 1);
-    if (instruction.stack_change > 0) return true;
-    if (instruction.destination == listing.architecture.stack_pointer) {
-      return instruction.operation == Operation::kAddImmediate && instruction.immediate > 0;
-    }
-  }
-  return false;
-}
 
 std::vector<Function> cut_into_functions(Listing& listing, const std::vector<Region>& regions) {
   std::vector<Function> functions;

@@ -6,9 +6,6 @@
 
 namespace rewritelab::rewriters {
 
-// An indirect jump just after the frame was released is a tail call, and has no cases.
-bool follows_epilogue(const Listing& listing, Index jump);
-
 // Sets kStart. Every slot but padding that nothing reaches ends up in a function.
 std::vector<Function> cut_into_functions(Listing& listing, const std::vector<Region>& regions);
 

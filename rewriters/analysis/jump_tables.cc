@@ -168,7 +168,7 @@ class TableFinder {
 
 bool jumps_to_sum(const Listing& listing, Index jump) {
   const Index writer = listing.last_write(jump, listing.decode(jump).source);
-  if (writer == kNoIndex) return false;
+  if (writer == kNoIndex || listing.follows_epilogue(jump)) return false;
   const Operation operation = listing.decode(writer).operation;
   return operation == Operation::kAdd || operation == Operation::kSubtract;
 }
@@ -176,7 +176,7 @@ bool jumps_to_sum(const Listing& listing, Index jump) {
 }  // namespace
 
 void find_jump_tables(Listing& listing, std::vector<Region>& regions,
-                      const std::vector<Index>& summed) {
+                      const std::vector<Sum>& sums) {
   TableFinder finder(listing);
   std::set<Index> explained_bases;
   std::vector<std::pair<Region*, std::vector<Table>>> located;
@@ -204,8 +204,9 @@ void find_jump_tables(Listing& listing, std::vector<Region>& regions,
       }
     }
   }
-  for (const Index base : summed) {
-    if (!explained_bases.contains(base)) listing[base].marks |= kComputed;
+  for (const auto [instruction, base, certain] : sums) {
+    if (explained_bases.contains(base)) continue;
+    if (certain || region_of(regions, instruction).holds(base)) listing[base].marks |= kComputed;
   }
 }
 

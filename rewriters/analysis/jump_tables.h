@@ -5,12 +5,12 @@
 // to instructions. Arithmetic on code addresses that no table explains is marked kComputed.
 #pragma once
 
+#include "rewriters/analysis/pointers.h"
 #include "rewriters/analysis/regions.h"
 
 namespace rewritelab::rewriters {
 
-// Fills in `table_targets`, and sets kLabel and kComputed. `summed` is from mark_pointers_in_code.
-void find_jump_tables(Listing& listing, std::vector<Region>& regions,
-                      const std::vector<Index>& summed);
+// Fills in `table_targets`, and sets kLabel and kComputed.
+void find_jump_tables(Listing& listing, std::vector<Region>& regions, const std::vector<Sum>& sums);
 
 }  // namespace rewritelab::rewriters

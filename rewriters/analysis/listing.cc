@@ -146,6 +146,19 @@ bool Listing::looks_clean(Index index) const {
   return !slots_[index].has(kSuspect | kData);
 }
 
+bool Listing::follows_epilogue(Index jump) const {
+  constexpr Index kDistance = 4;
+  for (Index index = jump; index > 0 && jump - index < kDistance; --index) {
+    if (slots_[index].has(kBranchTarget) || slots_[index - 1].flow != Flow::kNext) break;
+    const Instruction instruction = decode(index - 1);
+    if (instruction.stack_change > 0) return true;
+    if (instruction.destination == architecture.stack_pointer) {
+      return instruction.operation == Operation::kAddImmediate && instruction.immediate > 0;
+    }
+  }
+  return false;
+}
+
 Index Listing::last_write(Index index, Register number) const {
   for (Index at = index; at > 0 && index - at < kLookBack; --at) {
     const Slot& before = slots_[at - 1];

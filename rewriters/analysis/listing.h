@@ -85,6 +85,8 @@ class Listing {
   bool is_orphan(Index index) const;
   // Whether its neighborhood looks like code, for slots that nothing is known to reach.
   bool looks_clean(Index index) const;
+  // An indirect jump just after the frame was released is a tail call, and has no cases.
+  bool follows_epilogue(Index jump) const;
 
   // The instruction that last wrote `number`, within the straight run that ends before `index`.
   Index last_write(Index index, Register number) const;

@@ -94,7 +94,7 @@ Module::Module(const isa::Elf& elf, Facts facts) : listing(elf, facts.boundaries
   for (const Range& range : facts.data) listing.mark(range.begin, kData);
   mark_pointers_in_data(listing);
   mark_final_syscalls(listing);
-  const std::vector<Index> summed = mark_pointers_in_code(listing);
+  const std::vector<Sum> summed = mark_pointers_in_code(listing);
 
   std::vector<Region> regions = cut_into_regions(listing, facts.descriptions);
   find_jump_tables(listing, regions, summed);

@@ -66,7 +66,7 @@ class AddressTracker {
   explicit AddressTracker(Listing& listing)
       : listing_(listing), fixed_(!listing.elf.position_independent()) {}
 
-  std::vector<Index> run() {
+  std::vector<Sum> run() {
     for (Index index = 0; index < listing_.size(); ++index) {
       const Slot& slot = listing_[index];
       if (slot.has(kPadding)) continue;
@@ -85,6 +85,7 @@ class AddressTracker {
   struct Value {
     Kind kind = Kind::kUnknown;
     uint64_t address = 0;
+    bool certain = false;
   };
 
   Value value_of(Register number) const {
@@ -123,10 +124,10 @@ class AddressTracker {
       case Operation::kHighPart:
         if (!fixed_ && !instruction.pc_relative) return {};
         return {instruction.operation == Operation::kConstant ? Kind::kExact : Kind::kHighPart,
-                immediate};
+                immediate, instruction.pc_relative};
       case Operation::kAddImmediate:
         return {source.kind == Kind::kHighPart ? Kind::kExact : source.kind,
-                source.address + immediate};
+                source.address + immediate, source.certain};
       case Operation::kAdd:
       case Operation::kSubtract:
         for (const Value operand : {source, value_of(instruction.second)}) {
@@ -134,7 +135,9 @@ class AddressTracker {
           const Index base = listing_.find(operand.address);
           const bool distance =
               instruction.operation == Operation::kSubtract && operand.address != source.address;
-          if (base != kNoIndex && !distance && listing_.looks_clean(index)) summed_.push_back(base);
+          if (base != kNoIndex && !distance && listing_.looks_clean(index)) {
+            summed_.push_back({index, base, operand.certain});
+          }
           return {distance ? Kind::kUnknown : Kind::kIndexed, operand.address};
         }
         [[fallthrough]];
@@ -145,7 +148,7 @@ class AddressTracker {
   Listing& listing_;
   bool fixed_;
   std::array<Value, 32> values_{};
-  std::vector<Index> summed_;
+  std::vector<Sum> summed_;
 };
 
 }  // namespace
@@ -158,6 +161,6 @@ void mark_pointers_in_data(Listing& listing) {
   mark_packed_relocations(listing, dynamic_table(elf, kPackedRelocations, kPackedRelocationsSize));
 }
 
-std::vector<Index> mark_pointers_in_code(Listing& listing) { return AddressTracker(listing).run(); }
+std::vector<Sum> mark_pointers_in_code(Listing& listing) { return AddressTracker(listing).run(); }
 
 }  // namespace rewritelab::rewriters

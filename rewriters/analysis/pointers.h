@@ -11,8 +11,13 @@ namespace rewritelab::rewriters {
 // Sets kAddressTaken and kCalled.
 void mark_pointers_in_data(Listing& listing);
 
-// Sets kAddressTaken and kData. Returns the code addresses to which some instruction adds a
-// register.
-std::vector<Index> mark_pointers_in_code(Listing& listing);
+// An instruction that adds a register to an address in the code.
+struct Sum {
+  Index instruction, base;
+  bool certain;  // the address came from the program counter, so it is not just a number
+};
+
+// Sets kAddressTaken and kData.
+std::vector<Sum> mark_pointers_in_code(Listing& listing);
 
 }  // namespace rewritelab::rewriters

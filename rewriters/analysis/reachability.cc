@@ -1,6 +1,5 @@
 #include "rewriters/analysis/reachability.h"
 
-#include <algorithm>
 #include <unordered_set>
 
 namespace rewritelab::rewriters {
@@ -53,9 +52,7 @@ class Explorer {
   }
 
  private:
-  const Region& region_of(Index index) const {
-    return std::ranges::upper_bound(regions_, index, {}, &Region::begin)[-1];
-  }
+  const Region& region_of(Index index) const { return rewriters::region_of(regions_, index); }
   bool dispatches(const Region& region) const { return dispatches_[&region - regions_.data()]; }
 
   // After a call that may never return, anything can follow.

@@ -30,6 +30,10 @@ void cut_gap(const Listing& listing, Index begin, Index end, std::vector<Region>
 
 }  // namespace
 
+const Region& region_of(const std::vector<Region>& regions, Index index) {
+  return std::ranges::upper_bound(regions, index, {}, &Region::begin)[-1];
+}
+
 std::vector<Region> cut_into_regions(const Listing& listing,
                                      std::vector<Description> descriptions) {
   // Of those that start together, the longest counts.

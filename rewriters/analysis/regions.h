@@ -25,6 +25,8 @@ struct Region {
   bool holds(Index index) const { return index >= begin && index < end; }
 };
 
+const Region& region_of(const std::vector<Region>& regions, Index index);
+
 std::vector<Region> cut_into_regions(const Listing& listing, std::vector<Description> descriptions);
 
 }  // namespace rewritelab::rewriters

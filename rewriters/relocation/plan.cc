@@ -80,12 +80,14 @@ void Plan::choose_staying(const Function& function) {
     if (!has(index, kMoves)) continue;
     const Slot& slot = listing_[index];
     // Whoever arrives at a pin must meet the hooks first, so the instruction cannot be there.
-    const bool displaced = has(index, kPinned) && has(index, kEntryHooks | kHooks);
+    const bool evicted = (has(index, kPinned) && has(index, kEntryHooks | kHooks)) ||
+                         concessions_.evicted.contains(index);
     if (isa::is_call(slot.flow) && architecture.calls_stay) {
-      if (displaced) leave(function, kNoRoom);
-      flags_[index] |= kStays;
-    } else if (slot.flow == Flow::kSyscall && !displaced &&
-               !concessions_.moved_syscalls.contains(index) &&
+      if (!evicted) flags_[index] |= kStays;
+      if (evicted && !architecture.encoder.can_relocate(listing_.decode(index))) {
+        leave(function, kNoRoom);
+      }
+    } else if (slot.flow == Flow::kSyscall && !evicted &&
                (architecture.scratch_registers == 0 ||
                 dead_register(listing_, index) != isa::kNoRegister)) {
       flags_[index] |= kStays;
@@ -118,12 +120,14 @@ void Plan::check_reach(const Function& function) {
   }
 }
 
-void Plan::give_up_pin(Index index) {
-  if (index > 0 && has(index - 1, kStays) && listing_[index - 1].flow == Flow::kSyscall) {
-    concessions_.moved_syscalls.insert(index - 1);
+void Plan::make_room(Index pin, Index neighbor) {
+  const bool after_syscall =
+      pin > 0 && has(pin - 1, kStays) && listing_[pin - 1].flow == Flow::kSyscall;
+  if (after_syscall || (has(neighbor, kStays) && !has(neighbor, kPinned))) {
+    concessions_.evicted.insert(after_syscall ? pin - 1 : neighbor);
     settled_ = false;
   } else {
-    leave(*module.function_of(index), kNoRoom);
+    leave(*module.function_of(pin), kNoRoom);
   }
 }
 

@@ -13,7 +13,7 @@ namespace rewritelab::rewriters {
 // What has had to be given up so far. Each round of the engine can only add to it.
 struct Concessions {
   std::vector<std::string_view> stay_reasons;  // by function; empty for one that moves
-  std::set<Index> moved_syscalls;
+  std::set<Index> evicted;                     // calls and system calls whose bytes a jump needs
 
   std::vector<bool> moves() const;
 };
@@ -38,8 +38,8 @@ class Plan {
   }
   // The register for a far jump to code that does not move.
   Register scratch_for_unmoved(Index index) const;
-  // Concedes what would let this pin do without room.
-  void give_up_pin(Index index);
+  // Concedes something for a pin that has too little room before `neighbor`.
+  void make_room(Index pin, Index neighbor);
 
   const Module& module;
 

@@ -39,7 +39,7 @@ class TrampolineWriter {
     std::ranges::stable_sort(waiting_, {},
                              [&](const Waiting& pin) { return pin.end - pin.address; });
     for (const Waiting& pin : waiting_) {
-      if (!place_with_island(pin)) plan_.give_up_pin(pin.index);
+      if (!place_with_island(pin)) plan_.make_room(pin.index, pin.neighbor);
     }
   }
 
@@ -50,7 +50,7 @@ class TrampolineWriter {
     uint64_t end;
   };
   struct Waiting {
-    Index index;
+    Index index, neighbor;
     uint64_t address, end;
   };
 
@@ -114,7 +114,9 @@ class TrampolineWriter {
   void place(const Room& room) {
     uint64_t address = listing_.address(room.first);
     const Instruction first = listing_.decode(room.first);
-    const Bytes marker = first.marker ? encoder_.replacement_marker(first) : Bytes{};
+    const bool keeps_marker = first.marker && (listing_.architecture.markers_enforced ||
+                                               room.end - address >= first.size + kSmallestIsland);
+    const Bytes marker = keeps_marker ? encoder_.replacement_marker(first) : Bytes{};
     const auto [link, target] = mover_.arrival(room.first);
     const uint64_t jump = address + marker.size();
     if (const size_t size = write_jump(link, jump, target, room.end - jump)) {
@@ -126,7 +128,7 @@ class TrampolineWriter {
     } else if (!can_stay(room)) {
       write(address, marker);
       fill_with_traps(jump, room.end);
-      waiting_.push_back({room.first, jump, room.end});
+      waiting_.push_back({room.first, listing_.next(room.next - 1), jump, room.end});
     }
   }
 
