@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self, TypeAlias
 
-from rewritelab.isa.effects import Expression, Instruction, Load
+from rewritelab.isa.effects import Expression, Instruction, Load, Operation
 
 MASK = 2**64 - 1
 
@@ -125,6 +125,16 @@ class Machine:
             return self._settled(self._load(self._pointer(expression.address), expression.size))
         name, left, right = expression
         return _apply(name, self.evaluate(left), self.evaluate(right))
+
+    def decide(self, condition: Expression) -> Value:
+        """Evaluates a branch's condition. A slot that alone decides it is fixed, at zero."""
+        if isinstance(condition, Operation):
+            sides = [self.evaluate(condition.left), self.evaluate(condition.right)]
+            if all(isinstance(side, int | Slot) for side in sides):
+                for side in sides:
+                    if isinstance(side, Slot):
+                        self.require(Slot(side.address, side.size), 0)
+        return self.evaluate(condition)
 
     def store(self, target: Expression, value: Value, size: int) -> None:
         address = self._pointer(target)

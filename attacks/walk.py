@@ -119,7 +119,7 @@ def execute(
         elif isinstance(effect, Store):
             machine.store(effect.address, machine.evaluate(effect.value), effect.size)
         elif isinstance(effect, Jump):
-            target, taken = machine.evaluate(effect.target), machine.evaluate(effect.condition)
+            target, taken = machine.evaluate(effect.target), machine.decide(effect.condition)
             there: list[int | Slot | None] = [target] if isinstance(target, int | Slot) else []
             if not isinstance(taken, int):
                 machine.guesses += 1

@@ -10,12 +10,12 @@ from rewritelab.attacks.victims.notepad import NOTEPAD
 from rewritelab.emu.engine import find_engine
 from rewritelab.isa import host_isa
 from rewritelab.isa.compiler import cached_program
+from rewritelab.isa.elf import read_elf
 from rewritelab.oracles.attack import judge_attack
 from rewritelab.rewriters import DEFENSES, parse_defense
 from tests.support.victims import defended_by, notepad, replaced_by
 
 QEMU = find_engine("qemu")
-FULL = pytest.mark.full
 
 # The compiler's stack protector, with what it needs from a C library.
 PROTECTOR = r"""
@@ -25,12 +25,41 @@ void __stack_chk_fail(void) { _exit(77); }
 """
 
 
+def in_full(*values):
+    return [pytest.param(value, marks=pytest.mark.full) for value in values]
+
+
 @pytest.mark.parametrize("level", ["-O0", "-Os"])
-@pytest.mark.parametrize("defense", ["relocate", pytest.param("shadow-stack", marks=FULL)])
+@pytest.mark.parametrize("defense", ["none", *in_full("relocate", "shadow-stack")])
 @pytest.mark.parametrize("name", ATTACKS)
 def test_verdicts_hold_at_other_optimization_levels(isa, name, defense, level):
     outcome = judge_attack(ATTACKS[name], notepad(isa, level), defended_by(defense), QEMU)
-    assert outcome.cause.kind == {"relocate": "goal", "shadow-stack": "check"}[defense], outcome
+    assert outcome.cause.kind == ("check" if defense == "shadow-stack" else "goal"), outcome
+
+
+@pytest.mark.parametrize("level", ["-Os", *in_full("-O0", "-O2")])
+def test_the_chain_that_a_shadow_stack_stops_is_a_working_one(isa, level):
+    """With the first check taken away, the chain wins or meets another check; it never crashes."""
+    outputs = []
+
+    def protect_all_but_edit_note(program, output):
+        defended_by("shadow-stack")(program, output)
+        outputs.append(output)
+        if len(outputs) == 1:  # the target; the attacker's copy stays whole
+            original, rewritten = read_elf(program), read_elf(output)
+            function = next(symbol for symbol in original.symbols if symbol.name == "edit_note")
+            data = bytearray(rewritten.data)
+            data[place(rewritten, function)] = original.data[place(original, function)]
+            output.write_bytes(data)
+
+    outcome = judge_attack(ATTACKS["rop"], notepad(isa, level), protect_all_but_edit_note, QEMU)
+    assert outcome.cause.kind in ("goal", "check"), outcome
+
+
+def place(elf, symbol):
+    segment = next(s for s in elf.segments if 0 <= symbol.address - s.address < s.file_size)
+    start = symbol.address - segment.address + segment.offset
+    return slice(start, start + symbol.size)
 
 
 @pytest.mark.parametrize("name", ATTACKS)

@@ -44,6 +44,12 @@ def test_a_value_must_fit_the_move_that_carries_it(tmp_path):
         chain_in(tmp_path, assembly, WIDE)
 
 
+def test_a_branch_on_the_payload_is_not_guessed_at(tmp_path):
+    assembly = "pop rdi; pop rbx; cmp rbx, 5; jne _start + 1000; ret; mov eax, 231; syscall"
+    with pytest.raises(AttackBroken):
+        chain_in(tmp_path, assembly, 7)
+
+
 def test_a_trap_ends_a_gadget(tmp_path):
     with pytest.raises(AttackBroken):
         chain_in(tmp_path, "pop rdi; int3; ret; mov eax, 231; syscall", 7)

@@ -58,7 +58,7 @@ def test_the_first_matrix(engine, tmp_path):
 
 def test_a_result_replays_exactly():
     spec = "shadow-stack:kind=parallel"
-    chosen = ["--isa", "rv64", "--attack", "rop", "--defense", "none", "--defense", spec]
+    chosen = ["--isa", "arm64", "--attack", "rop", "--defense", "none", "--defense", spec]
     result = results_of("matrix", *chosen, "--seed", 7, "--trials", 2, "--json", "-")[1]
     assert (result["defense"], result["expected"], result["trials"]) == (spec, "blocked", 2)
     assert results_of(*shlex.split(result["replay"])[1:], "--json", "-") == [result]
