@@ -21,6 +21,12 @@ class Limits:
     """Bytes of pages that the guest has touched."""
     output: int = 256 << 20
     """Bytes of captured output and of files held for the guest."""
+    processes: int = 1024
+    """Processes and threads at one time. This and the next two hold on the emulator only."""
+    open_files: int = 4096
+    """Descriptors of one process."""
+    mappings: int = 65530
+    """Mappings of one process; past it mmap fails, as it does past vm.max_map_count."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,8 @@ class Guest:
     """Count the instructions that run, where the engine can."""
     name: str | None = None
     """argv[0] to the letter; a Path would drop the dot of ./program."""
+    clock: Literal["virtual", "real"] = "virtual"
+    """On the emulator: a virtual clock is repeatable, and sleeping on it costs no time."""
 
     @property
     def argv(self) -> tuple[str, ...]:
@@ -70,6 +78,30 @@ class Block(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Death:
+    """Where a guest was when a signal ended it."""
+
+    why: str
+    """Such as "read of execute-only page at 0x1000"; empty for a signal from outside."""
+    address: int
+    """The program counter."""
+    module: str
+    """The host path of the file mapped there; empty for any other memory."""
+    offset: int
+    """In that file."""
+    code: bytes
+    """Up to 16 bytes from that address on."""
+
+
+class Unrunnable(NamedTuple):
+    """A program that the guest tried to execute, and could not."""
+
+    path: str
+    reason: str
+    """Such as "it is missing" or "it is not built for aarch64"."""
+
+
+@dataclass(frozen=True)
 class Observation:
     status: int | None
     """The exit status; None if a signal or a limit ended the guest."""
@@ -85,3 +117,6 @@ class Observation:
     denied: tuple[str, ...] = ()
     """Host paths that the guest asked for and was not allowed to read."""
     profile: tuple[Block, ...] | None = None
+    death: Death | None = None
+    """With `signal`, where the engine can tell."""
+    unrunnable: tuple[Unrunnable, ...] = ()

@@ -12,6 +12,7 @@
 namespace rewritelab::isa {
 
 class Processor;
+class Surroundings;
 
 struct CallNumber {
   uint16_t number;
@@ -56,8 +57,11 @@ struct Machine {
   uint32_t smallest_signal_stack;
   uint32_t signal_frame_size;  // AT_MINSIGSTKSZ
   ByteView vdso;
-  const char* signal_return_symbol;  // in the vDSO; null where the program must bring its own
-  std::unique_ptr<Processor> (*make_processor)();
+  // Its symbol for the way out of a signal handler; null where the program must bring its own.
+  const char* signal_return_symbol;
+  // A system call that only this ISA has, which its Processor serves; null for none.
+  const char* own_call;
+  std::unique_ptr<Processor> (*make_processor)(Surroundings&);
 };
 
 std::span<const Machine* const> machines();

@@ -116,10 +116,13 @@ struct Subject {
 const std::vector<Subject>& subjects();
 // By number; null where the ISA has no such call or we do not serve it.
 std::vector<const SystemCall*> calls_by_number(const isa::Machine& machine);
+// As the ISA's headers have it, or else by number.
+std::string call_name(const isa::Machine& machine, uint64_t number);
 
 Rows memory_calls();
 Rows process_calls();
 Rows identity_calls();
+Rows system_calls();
 Rows futex_calls();
 Rows signal_calls();
 Rows time_calls();

@@ -59,6 +59,7 @@ class Clock {
   int64_t epoch() const { return epoch_; }
   // A guest's own reading of the monotonic clock; no two are equal.
   int64_t read();
+  static int64_t host_processor_time();
 
   Deadline after(int64_t duration) const;
   Deadline at(int64_t monotonic_time) const { return after(monotonic_time - monotonic()); }

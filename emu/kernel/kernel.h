@@ -9,10 +9,14 @@
 namespace rewritelab::emu {
 
 class Cpu;
+class PageCache;
+class Profile;
 struct Outcome;
 
 constexpr uint32_t kGuestUser = 1000;  // also the group
 constexpr int kFirstProcess = 100;
+constexpr int kOutsideProcess = 1;  // the first one's parent, which also takes in orphans
+constexpr int kProcessorCount = 2;
 
 class Kernel {
  public:
@@ -21,6 +25,9 @@ class Kernel {
   Kernel& operator=(const Kernel&) = delete;
   ~Kernel();
 
+  Process& add_process();
+  // A process's first thread has the process's id.
+  Thread& add_thread(Process& process);
   Process* find_process(int id);
   Thread* find_thread(int id);
   // Ends the run with this line, as soon as the current system call returns.
@@ -34,16 +41,23 @@ class Kernel {
   Clock clock;
   Frames frames;
   FileSystem files;
+  std::unique_ptr<Profile> profile;  // null unless asked for
   std::unique_ptr<Cpu> cpu;
   std::unique_ptr<Outcome> outcome;
   std::map<int, std::unique_ptr<Process>> processes;
   std::vector<std::unique_ptr<Thread>> threads;  // some may have `exited`
-  Thread* current = nullptr;                     // whose call is being served
+  // Programs that ran lately. Keeping their pages keeps their translated code for the next exec.
+  std::vector<std::shared_ptr<PageCache>> recent_programs;
+  std::shared_ptr<PageCache> vdso;
+  Thread* current = nullptr;  // whose call is being served
   int next_id = kFirstProcess;
   uint64_t futex_tickets = 0;
   bool finished = false;
   // Set by whatever gives the scheduler a reason to look before the current thread runs on.
   bool attention = false;
+
+ private:
+  FileSystemOptions file_system_options();
 };
 
 }  // namespace rewritelab::emu

@@ -17,6 +17,7 @@ struct Options {
   std::vector<std::string> readable;
   std::vector<std::string> writable;
   std::vector<int> descriptors;
+  uint16_t elf_machine = 0;
   uint64_t seed = 1;
   bool real_clock = false;
   bool trace = false;
@@ -24,7 +25,7 @@ struct Options {
   uint64_t memory_limit = uint64_t{2} << 30;
   uint64_t output_limit = 256 << 20;
   uint64_t thread_limit = 1024;
-  uint64_t open_file_limit = 1024;
+  uint64_t open_file_limit = 4096;
   uint64_t mapping_limit = 65530;
 };
 

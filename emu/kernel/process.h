@@ -53,7 +53,8 @@ struct Call {
   Deadline deadline;
   // Bytes moved so far. If not zero, an interrupted call returns this instead of EINTR.
   uint64_t progress = 0;
-  std::shared_ptr<void> kept;  // anything else
+  std::shared_ptr<void> kept;       // anything else
+  bool replaced_registers = false;  // so there is no result to hand over
 };
 
 struct FutexKey {
@@ -107,6 +108,7 @@ struct Thread {
   } futex;
   Pointer<uint32_t> clear_on_exit;
   uint64_t robust_list = 0;
+  uint64_t restartable_sequences = 0;  // its struct rseq
   // How often it has asked for random bytes, by the size and flags of the request.
   std::map<uint64_t, uint64_t> random_requests;
 };
@@ -148,10 +150,11 @@ struct Process {
   bool has_executed = false;
   bool holds_vfork_parent = false;
   bool adopts_orphans = false;
-  std::optional<int> news;  // the wait status that its parent has yet to collect
-  int64_t processor_time = 0;
-  int64_t work_when_read = 0;
+  std::optional<int> news;     // the wait status that its parent has yet to collect
+  int64_t processor_time = 0;  // moves only when it is read, like the clock
+  int64_t children_time = 0;
   int niceness = 0;
+  uint64_t processors = ~uint64_t{0};
   uint32_t personality = 0;
   std::map<int, uint64_t> settings;  // of prctl, which only reads them back
 };

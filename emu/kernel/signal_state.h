@@ -6,8 +6,11 @@
 #include <cstdint>
 #include <vector>
 
+#include "isa/signal_stack.h"
+
 namespace rewritelab::emu {
 
+using isa::SignalStack;
 using SignalSet = uint64_t;
 constexpr int kSignalCount = 64;
 constexpr int kFirstRealTimeSignal = 32;
@@ -37,18 +40,6 @@ struct SignalAction {
   uint64_t flags = 0;
   uint64_t restorer = 0;
   SignalSet mask = 0;
-};
-
-// A guest's stack_t.
-struct SignalStack {
-  uint64_t base = 0;
-  uint32_t flags = SS_DISABLE;
-  uint32_t padding = 0;
-  uint64_t size = 0;
-
-  bool holds(uint64_t stack_pointer) const {
-    return stack_pointer > base && stack_pointer - base <= size;
-  }
 };
 
 struct PendingSignals {

@@ -12,6 +12,7 @@
 
 #include "emu/files/failure.h"
 #include "emu/memory/frames.h"
+#include "emu/memory/free_ranges.h"
 #include "isa/bytes.h"
 
 namespace rewritelab::emu {
@@ -102,10 +103,16 @@ class AddressSpace {
   bool is_free(uint64_t start, uint64_t end) const;
   bool is_mapped(uint64_t start, uint64_t end) const;
   // The highest free range within the bounds, or 0.
-  uint64_t find_free(uint64_t size, uint64_t lowest, uint64_t highest);
+  uint64_t find_free(uint64_t size, uint64_t lowest, uint64_t highest) {
+    return free_.find(size, lowest, highest);
+  }
   std::shared_ptr<AddressSpace> fork();
 
   Frames& frames() const { return frames_; }
+  // No two address spaces ever have the same.
+  uint64_t identity() const { return identity_; }
+  // Equal only where executable addresses map the same files in the same way.
+  uint64_t code_version() const { return code_version_; }
 
   struct Layout {
     uint64_t heap_start = 0;
@@ -126,6 +133,7 @@ class AddressSpace {
   // The frames of 2 MiB; 0 for a page that has none of its own.
   using Leaf = std::array<Frame, kLeafPages>;
 
+  Leaf* find_leaf(uint64_t address);
   Frame& entry(uint64_t address);
   Translation resolve(const Region& region, uint64_t address, bool writing);
   Regions::iterator isolate(uint64_t start, uint64_t end);
@@ -144,10 +152,10 @@ class AddressSpace {
     Leaf* leaf = nullptr;
   };
   std::array<RecentLeaf, 64> recent_leaves_;
-  // No free range that ends above `searched_down_to_` is as large as `searched_size_`.
-  uint64_t searched_down_to_ = ~uint64_t{0};
-  uint64_t searched_size_ = 0;
-  uint64_t searched_from_ = 0;
+  FreeRanges free_;
+  static inline uint64_t last_serial_ = 0;
+  uint64_t identity_ = ++last_serial_;
+  uint64_t code_version_ = identity_;
 };
 
 }  // namespace rewritelab::emu

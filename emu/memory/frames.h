@@ -22,6 +22,7 @@ class MemoryCaches {
  public:
   virtual ~MemoryCaches() = default;
   virtual void forget_code(Frame frame) = 0;
+  virtual void forget_page(uint64_t address) = 0;
   virtual void forget_addresses() = 0;
 };
 
@@ -49,10 +50,11 @@ class Frames {
   // The CPU is about to be allowed to do these without asking again.
   void grant_write(Frame frame);
   void grant_execute(Frame frame);
-  void drop_all_code();
+  bool has_code(Frame frame) const { return state_[frame].has_code; }
 
   // Makes the CPU ask again for every address.
   void forget_addresses();
+  void forget_range(uint64_t start, uint64_t end);
   void attach(MemoryCaches* caches) { caches_ = caches; }
 
  private:

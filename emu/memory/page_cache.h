@@ -34,16 +34,12 @@ class PageCache final : public MappedPages {
   void truncated(uint64_t size) override;
   bool has_shared_writers() const override { return writer_token_.use_count() > 1; }
 
-  // Changes whenever a page leaves any cache, so that page tables know to look again.
-  static uint64_t evictions() { return evictions_; }
-
  private:
   struct Page {
     Frame frame;
     bool dirty;
   };
 
-  static inline uint64_t evictions_ = 0;
   Frames& frames_;
   std::shared_ptr<Contents> contents_;
   std::string host_path_;

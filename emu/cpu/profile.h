@@ -1,0 +1,56 @@
+// Counts how often each block of code runs, by the file and offset that it was mapped from.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "emu/memory/address_space.h"
+
+namespace rewritelab::emu {
+
+class Profile {
+ public:
+  struct Block {
+    std::string module;  // the host's path; empty for anonymous memory
+    uint64_t offset;     // the address itself for anonymous memory
+    uint32_t size;
+    uint32_t instructions;
+    auto operator<=>(const Block&) const = default;
+  };
+
+  // Counts a block that was seen lately; false if it has to go through `count`.
+  bool count_again(const AddressSpace& memory, uint64_t address) {
+    const Recent& recent = recent_[slot(address)];
+    if (recent.address != address || recent.code_version != memory.code_version()) return false;
+    ++*recent.executions;
+    return true;
+  }
+  void count(const AddressSpace& memory, uint64_t address, uint32_t size, uint32_t instructions);
+  // The code at this address may now be another block.
+  void forget_address(uint64_t address) { recent_[slot(address)] = {}; }
+
+  const std::map<Block, uint64_t>& executions() const { return executions_; }
+
+ private:
+  static constexpr size_t kSlots = 1 << 15;
+  struct Recent {
+    uint64_t address = 0;
+    uint64_t code_version = 0;
+    uint64_t* executions = nullptr;
+  };
+
+  static size_t slot(uint64_t address) { return (address >> 1 ^ address >> 16) % kSlots; }
+
+  std::vector<Recent> recent_ = std::vector<Recent>(kSlots);
+  std::map<Block, uint64_t> executions_;
+};
+
+// Where the byte at an address came from.
+struct Origin {
+  std::string module;
+  uint64_t offset;
+};
+Origin origin_of(const AddressSpace& memory, uint64_t address);
+
+}  // namespace rewritelab::emu

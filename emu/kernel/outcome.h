@@ -1,0 +1,36 @@
+// What a run has to report, apart from its files and its profile.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "isa/bytes.h"
+
+namespace rewritelab::emu {
+
+struct Death {
+  int signal;
+  std::string why;
+  uint64_t address;  // of the instruction
+  std::string module;
+  uint64_t offset;
+  Bytes code;
+};
+
+struct Outcome {
+  std::optional<int> wait_status;  // of the first process
+  std::string limit;
+  std::optional<Death> death;  // of the first process
+  std::set<std::string> unsupported;
+  // Programs that could not be executed, by file name: a search of PATH fails many times before it
+  // succeeds, and then the entry goes.
+  struct Unrunnable {
+    std::string path;
+    std::string reason;
+  };
+  std::map<std::string, Unrunnable> unrunnable;
+};
+
+}  // namespace rewritelab::emu
