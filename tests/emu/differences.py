@@ -48,6 +48,7 @@ DIFFERENCES = (
     ),
     Difference("executing.c", ("spawning_a_missing_file",), "vfork is fork, so the error is lost"),
     Difference("processes.c", ("vfork_shares_memory_and_waits",), "vfork is fork"),
+    Difference("proc.c", ("the_name_of_a_thread",), "the name is qemu's own"),
     Difference("processes.c", ("clone3",), "it has no clone3"),
     Difference(
         "machine_state.c",
