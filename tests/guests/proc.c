@@ -43,7 +43,10 @@ CASE(the_program_and_its_place) {
   CHECK_EQ(atoi(text_of("/proc/self/stat")), getpid());
   sprintf(expected, "\nPPid:\t%d\n", getppid());
   CHECK(strstr(text_of("/proc/self/status"), expected));
-  CHECK_TEXT(text_of("/proc/self/environ"), environ[0]);
+  strcpy(expected, text_of("/proc/self/environ"));
+  const char* value = strchr(expected, '=') + 1;
+  expected[value - 1 - expected] = 0;
+  CHECK_TEXT(getenv(expected), value);
 }
 
 CASE(the_name_of_a_thread) {
