@@ -1,6 +1,7 @@
 #include "emu/kernel/kernel.h"
 
 #include "emu/cpu/cpu.h"
+#include "emu/files/calls.h"
 #include "emu/kernel/outcome.h"
 #include "emu/kernel/random.h"
 #include "emu/kernel/signals.h"
@@ -16,7 +17,9 @@ Kernel::Kernel(Options options, const isa::Machine& machine)
       files(file_system_options()),
       profile(this->options.profile ? std::make_unique<Profile>() : nullptr),
       cpu(std::make_unique<Cpu>(machine, frames, clock, profile.get())),
-      outcome(std::make_unique<Outcome>()) {}
+      outcome(std::make_unique<Outcome>()) {
+  mount_kernel_folders(*this);
+}
 
 Kernel::~Kernel() = default;
 
