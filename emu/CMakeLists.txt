@@ -18,7 +18,7 @@ foreach(isa ${ISAS})
       -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
     DEPENDS ${from}/vdso.S ${from}/vdso_version.ld ${isa_folder}/vdso.ld embed.cmake
     VERBATIM)
-  list(APPEND sources ${from}/machine.cc ${from}/signal_frame.cc ${vdso}.inc)
+  list(APPEND sources ${from}/machine.cc ${from}/overrides.cc ${from}/signal_frame.cc ${vdso}.inc)
 endforeach()
 file(CONFIGURE OUTPUT ${generated}/isas.inc CONTENT "${isa_list}")
 

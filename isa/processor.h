@@ -2,10 +2,12 @@
 // become signals, and with the kernel's signal frames.
 #pragma once
 
+#include <dlfcn.h>
 #include <unicorn/unicorn.h>
 
 #include <csignal>
 #include <optional>
+#include <stdexcept>
 #include <string>
 
 #include "isa/machine.h"
@@ -67,6 +69,7 @@ struct ProcessorModel {
   uint8_t call_size;
   uint8_t instruction_alignment;
   uint64_t address_mask = ~uint64_t{0};  // the bits of a data address that count
+  int register_outside_context = 0;      // one that uc_context_save misses
 };
 
 // Unicorn reports some undefined instructions as an error instead of an interrupt.
@@ -119,6 +122,14 @@ class Processor {
 
   Surroundings& surroundings_;
 };
+
+// Unicorn's own version of a function, whether or not we have replaced it.
+template <typename Function>
+Function* unicorn_function(const std::string& name) {
+  void* found = dlsym(RTLD_NEXT, name.c_str());
+  if (found == nullptr) throw std::runtime_error("this build of Unicorn lacks " + name);
+  return reinterpret_cast<Function*>(found);
+}
 
 inline Fault undefined_instruction(uint64_t address, int code = ILL_ILLOPC) {
   return {SIGILL, code, address, "undefined instruction"};

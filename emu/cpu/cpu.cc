@@ -78,10 +78,18 @@ void Cpu::add_hooks() {
   check(uc_hook_add(engine_, &hook, UC_HOOK_BLOCK, reinterpret_cast<void*>(on_block), this, 1, 0));
 }
 
+void Cpu::save(SavedRegisters& registers) const {
+  uc_context_save(engine_, registers.context);
+  if (const int name = model().register_outside_context)
+    registers.outside_context = processor_->get(name);
+}
+
 void Cpu::load(const std::shared_ptr<SavedRegisters>& registers, AddressSpace& memory) {
   if (registers != loaded_) {
-    if (loaded_.use_count() > 1) uc_context_save(engine_, loaded_->context);
+    if (loaded_.use_count() > 1) save(*loaded_);
     uc_context_restore(engine_, registers->context);
+    if (const int name = model().register_outside_context)
+      processor_->set(name, registers->outside_context);
     loaded_ = registers;
   }
   memory_ = &memory;
@@ -93,7 +101,7 @@ void Cpu::load(const std::shared_ptr<SavedRegisters>& registers, AddressSpace& m
 
 std::shared_ptr<SavedRegisters> Cpu::copy_registers() const {
   auto registers = std::make_shared<SavedRegisters>(engine_);
-  uc_context_save(engine_, registers->context);
+  save(*registers);
   return registers;
 }
 

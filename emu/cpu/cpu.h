@@ -24,6 +24,7 @@ struct SavedRegisters {
   void set(int name, uint64_t value) const { uc_context_reg_write(context, name, &value); }
 
   uc_context* context = nullptr;
+  uint64_t outside_context = 0;
 };
 
 class Cpu final : public MemoryCaches, public isa::Surroundings {
@@ -74,6 +75,7 @@ class Cpu final : public MemoryCaches, public isa::Surroundings {
   enum class Stop : uint8_t { none, access, interrupt, misaligned, untranslatable };
 
   void add_hooks();
+  void save(SavedRegisters& registers) const;
   void abandon_block(Stop reason, uintptr_t caller);
   Translation look_up(uint64_t address, Access access);
   std::optional<isa::Fault> explain(uc_err error);

@@ -11,17 +11,14 @@
 //   - Nothing tells us what is being translated when the translator faults or aborts.
 #include "emu/cpu/overrides.h"
 
-#include <dlfcn.h>
-
 #include "emu/cpu/cpu.h"
 
 namespace rewritelab::emu {
 namespace {
 
 template <typename Function>
-void find(Function& function, const std::string& name, const isa::Machine& machine) {
-  function = reinterpret_cast<Function>(dlsym(RTLD_NEXT, (name + "_" + machine.name).c_str()));
-  if (function == nullptr) throw std::runtime_error("this build of Unicorn lacks " + name);
+void find(Function*& function, const std::string& name, const isa::Machine& machine) {
+  function = isa::unicorn_function<Function>(name + "_" + machine.name);
 }
 
 }  // namespace

@@ -44,7 +44,10 @@ void set_bits(uc_engine* engine, uc_arm64_cp_reg system_register, uint64_t bits)
 
 UserProcessor::UserProcessor(Surroundings& surroundings) : Processor(kModel, surroundings) {}
 
-void UserProcessor::configure() { uc_ctl_set_page_size(engine, 4096); }
+void UserProcessor::configure() {
+  install_overrides();
+  uc_ctl_set_page_size(engine, 4096);
+}
 
 void UserProcessor::enter_user_mode() {
   constexpr uc_arm64_cp_reg kSecureConfiguration{.crn = 1, .crm = 1, .op0 = 3, .op1 = 6};

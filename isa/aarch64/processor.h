@@ -24,6 +24,7 @@ class UserProcessor final : public Processor {
   std::optional<SignalContext> leave_handler() override;
 
  private:
+  void install_overrides();
   bool emulate(uint32_t instruction);
 };
 

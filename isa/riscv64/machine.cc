@@ -1,7 +1,6 @@
 // Linux on riscv64, for the emulator. The CPU is RV64GC, with 48-bit addresses.
 //
 // Unicorn adds 4 to the PC before it reports any interrupt, whatever the instruction's size.
-#include <dlfcn.h>
 #include <elf.h>
 
 #include "isa/riscv64/processor.h"
@@ -31,6 +30,7 @@ constexpr ProcessorModel kModel = {
     .call_interrupt = kUserCall,
     .call_size = 4,
     .instruction_alignment = 2,
+    .register_outside_context = UC_RISCV_REG_FCSR,
 };
 
 constexpr uint8_t kVdso[] = {
@@ -43,31 +43,13 @@ constexpr uint64_t extensions(std::string_view letters) {
   return bits;
 }
 
-Surroundings* counter_source = nullptr;
-
 }  // namespace
 
-// Takes the place of Unicorn's function for reading a control register, which would give the
-// host's own cycle count and has no hook. See emu/cpu/overrides.cc.
-extern "C" int riscv_csrrw_riscv64(void* state, int number, uint64_t* old_value, uint64_t new_value,
-                                   uint64_t write_mask) {
-  constexpr int kCycle = 0xc00;
-  constexpr int kInstructionsRetired = 0xc02;  // the time lies between the two
-  static const auto original =
-      reinterpret_cast<decltype(&riscv_csrrw_riscv64)>(dlsym(RTLD_NEXT, "riscv_csrrw_riscv64"));
-  if (number < kCycle || number > kInstructionsRetired || write_mask != 0) {
-    return original(state, number, old_value, new_value, write_mask);
-  }
-  if (old_value != nullptr) *old_value = counter_source->cycles();
-  return 0;
-}
-
-UserProcessor::UserProcessor(Surroundings& surroundings) : Processor(kModel, surroundings) {
-  counter_source = &surroundings;
-}
+UserProcessor::UserProcessor(Surroundings& surroundings) : Processor(kModel, surroundings) {}
 
 void UserProcessor::enter_user_mode() {
   constexpr uint64_t kFloatingPointInUse = 0x6000;
+  install_overrides();
   set(UC_RISCV_REG_MSTATUS, kFloatingPointInUse);
   set(UC_RISCV_REG_PRIV, 0);
 }

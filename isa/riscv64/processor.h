@@ -13,6 +13,9 @@ class UserProcessor final : public Processor {
   std::optional<Fault> explain(int interrupt) override;
   bool enter_handler(const HandlerCall& call) override;
   std::optional<SignalContext> leave_handler() override;
+
+ private:
+  void install_overrides();
 };
 
 }  // namespace rewritelab::isa::riscv64

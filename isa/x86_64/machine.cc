@@ -74,6 +74,7 @@ void UserProcessor::enter_user_mode() {
   uc_emu_start(engine, 0, 0, 0, 0);
   set(UC_X86_REG_RCX, 0);
   set(UC_X86_REG_R11, 0);
+  install_overrides();
   reset_floating_point();
   uc_context_alloc(engine, &clean_);
   uc_context_save(engine, clean_);

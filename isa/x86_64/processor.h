@@ -19,7 +19,11 @@ class UserProcessor final : public Processor {
   bool enter_handler(const HandlerCall& call) override;
   std::optional<SignalContext> leave_handler() override;
 
+  // Brings MXCSR up to date with the arithmetic that has been done.
+  static void gather_exception_flags();
+
  private:
+  void install_overrides();
   void hook_instructions();
   Registers save() const;
   void restore(const Registers& registers);

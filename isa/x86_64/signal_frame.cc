@@ -70,6 +70,7 @@ Registers UserProcessor::save() const {
   FloatingPoint& unit = registers.floating_point;
   unit.control = get(UC_X86_REG_FPCW);
   unit.status = get(UC_X86_REG_FPSW);
+  gather_exception_flags();
   unit.mxcsr = get(UC_X86_REG_MXCSR);
   unit.mxcsr_mask = 0xffff;
   const uint64_t tags = get(UC_X86_REG_FPTAG);
