@@ -14,6 +14,9 @@ _NAMED = 5
 # As in a shell: whoever pressed Ctrl-C or closed the pipe knows already.
 _QUIET_SIGNALS = (signal.SIGINT, signal.SIGPIPE)
 
+# The C library asks at every start, and does without.
+_ALWAYS_OPTIONAL = ("riscv_hwprobe",)
+
 _FLAG_OF_LIMIT = {"time": "--timeout", "memory": "--max-memory"}
 
 
@@ -43,8 +46,9 @@ def remarks(program: str, observation: Observation) -> Iterator[str]:
         flags = _flags("--writable", [os.path.dirname(path) for path in paths])
         yield f"discarded writes to {_some(paths)}; keep them with {flags}"
     # Programs try new calls and fall back, so this matters only when something went wrong.
-    if observation.unsupported and observation.status != 0:
-        yield f"unsupported system calls: {_some(observation.unsupported)}; try --engine qemu"
+    missed = [name for name in observation.unsupported if name not in _ALWAYS_OPTIONAL]
+    if missed and observation.status != 0:
+        yield f"unsupported system calls: {_some(missed)}; try --engine qemu"
     if observation.limit:
         flags = "".join(
             f"; raise it with {flag}"

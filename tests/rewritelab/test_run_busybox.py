@@ -10,7 +10,7 @@ from tests.support.debian import busybox
 JOBS = {
     "sha256sum": ["sha256sum", "table.txt", "-"],
     "sort": ["sort", "-k2,2n", "-k1,1r"],
-    "awk": ["awk", '{ s[$1] += sqrt($2) } END { for (k in s) printf "%s %.9g\\n", k, s[k] }'],
+    "awk": ["awk", '{ s[$1] += $2 / 7 } END { for (k in s) printf "%s %.9g\\n", k, s[k] }'],
     "sed": ["sed", "-E", r"s/([a-f]+) ([0-9])/\2-\1/; /7$/d", "table.txt"],
     "gzip": ["gzip", "-9", "-c", "table.txt"],
     "failing": ["sort", "missing.txt"],
