@@ -19,6 +19,8 @@ _LOADER_COMPLAINT = re.compile(
 )
 _ENGINE_ERRORS = (b"Function not implemented", b"Exec format error")
 """qemu-user reports no missing system call or foreign `execve`; only the guest's words do."""
+_PROBES = ("riscv_hwprobe",)
+"""The C library asks at every start, and does without as it would on an older kernel."""
 _LOADER_STATUSES = (1, 127, 255)
 _SEARCHED = 4096
 
@@ -27,8 +29,8 @@ def flaw_in_original(run: Observation) -> str | None:
     """Why nothing can be compared with this run of the original; None if it is sound."""
     if run.limit:
         return f"the original did not end: {run.limit}; give it less work or a longer --timeout"
-    if run.unsupported:
-        return _unsupported_calls("the original", run)
+    if flaw := _unsupported_calls("the original", run):
+        return flaw
     if run.signal == signal.SIGILL:
         return "the original died on an instruction that this engine cannot run; try another engine"
     if run.signal == signal.SIGKILL:
@@ -48,8 +50,8 @@ def flaw_in_original(run: Observation) -> str | None:
 
 def flaw_in_rewritten(run: Observation, original: Observation) -> str | None:
     """Why the engine, and not the rewrite, may have decided how this run went."""
-    if run.unsupported:
-        return _unsupported_calls("the rewritten program", run)
+    if flaw := _unsupported_calls("the rewritten program", run):
+        return flaw
     denied = [path for path in run.denied if path not in original.denied]
     return _kept_from_reading("the rewritten program", denied[0]) if denied else None
 
@@ -58,6 +60,8 @@ def _kept_from_reading(who: str, path: str) -> str:
     return f"{who} was kept from reading {path}; allow that with --readable"
 
 
-def _unsupported_calls(who: str, run: Observation) -> str:
-    calls = ", ".join(run.unsupported)
+def _unsupported_calls(who: str, run: Observation) -> str | None:
+    calls = ", ".join(name for name in run.unsupported if name not in _PROBES)
+    if not calls:
+        return None
     return f"{who} made system calls that this engine lacks ({calls}); try --engine qemu"
