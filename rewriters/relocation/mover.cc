@@ -76,6 +76,7 @@ void Mover::emit_function(const Function& function) {
   if (first == function.end) return;
 
   auto& [begin, end] = extents_[plan_.module.number_of(function)];
+  map_.note(out_, MAP_ORIGINAL, listing_.image_base());  // padding stands for nothing
   out_.align(kFunctionAlignment);
   begin = out_.here();
   copying_ = false;
