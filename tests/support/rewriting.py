@@ -1,0 +1,29 @@
+"""Rewrites test guests, and runs what comes out."""
+
+from rewritelab.emu.engine import find_engine
+from rewritelab.emu.guest import Guest, Limits
+from rewritelab.emu.session import run_guest
+from rewritelab.isa import host_isa
+from rewritelab.rewriters import rewrite
+
+
+def rewritten(program, defense, folder):
+    output = folder / f"{program.name}.{defense}"
+    rewrite(program, defense, output)
+    return output
+
+
+def engines_for(isa):
+    return ("unicorn", "qemu", "native") if isa == host_isa() else ("unicorn", "qemu")
+
+
+def run_on(engine, program, *arguments):
+    guest = Guest(program, arguments, directory=program.parent, limits=Limits(seconds=30))
+    return run_guest(find_engine(engine), guest)
+
+
+def assert_passes(engine, program, *arguments):
+    """For a self-checking guest."""
+    seen = run_on(engine, program, *arguments)
+    ending = (seen.status, seen.signal, seen.limit, seen.stdout)
+    assert ending == (0, None, None, b"ok\n"), (engine, seen.stderr.decode(errors="replace"))
