@@ -145,7 +145,7 @@ bool HostStream::input_arrives() {
   const bool patient = has_pieces_ && !silent_ && (!dialogue_ || burst_ >= kBulk);
   silent_ = !ask_host(POLLIN, patient ? kPatienceMilliseconds : 0);
   if (silent_) {
-    burst_ = 0;
+    dialogue_ |= std::exchange(burst_, 0) > 0;
     volume_.await_host(descriptor_, POLLIN);
   }
   return !silent_;
@@ -156,7 +156,6 @@ int64_t HostStream::read(std::span<uint8_t> bytes) {
   while (done < bytes.size()) {
     if (!input_arrives()) {
       if (done == 0) return -EAGAIN;
-      dialogue_ = true;
       break;
     }
     const ssize_t count = ::read(descriptor_, &bytes[done], bytes.size() - done);

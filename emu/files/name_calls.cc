@@ -20,10 +20,6 @@ Target name_at(Thread& thread, int directory, String path) {
   return target;
 }
 
-Target existing_name_at(Thread& thread, int directory, String path) {
-  return existing(volume_of(thread), path_at(thread, directory, path), Follow::never);
-}
-
 Result sys_openat(Thread& thread, int directory, String path, uint32_t guest_flags, uint32_t mode) {
   const int flags = open_flags_from_guest(thread.kernel.machine, guest_flags);
   auto file = static_pointer_cast<OpenFile>(thread.call.kept);
@@ -87,7 +83,8 @@ Result sys_link(Thread& thread, String from, String to) {
 
 Result sys_unlinkat(Thread& thread, int directory, String path, int flags) {
   require(!(flags & ~AT_REMOVEDIR), EINVAL);
-  remove_name(volume_of(thread), existing_name_at(thread, directory, path), flags);
+  Volume& volume = volume_of(thread);
+  remove_name(volume, existing(volume, path_at(thread, directory, path), Follow::never), flags);
   return 0;
 }
 
@@ -98,7 +95,9 @@ Result sys_unlink(Thread& thread, String path) {
 
 Result sys_renameat2(Thread& thread, int from_directory, String from, int to_directory, String to,
                      unsigned flags) {
-  const Target source = existing_name_at(thread, from_directory, from);
+  const Target source =
+      look_up(volume_of(thread), path_at(thread, from_directory, from), Follow::never);
+  require(source.inode || source.parent, ENOENT);
   move_name(volume_of(thread), source, name_at(thread, to_directory, to), flags);
   return 0;
 }

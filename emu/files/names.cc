@@ -90,11 +90,7 @@ bool belongs(const Inode& inode, const Directory& folder) {
 }
 
 void check_can_replace(Volume& volume, const Target& from, const Target& to) {
-  if (!to.inode) {
-    check_can_add(volume, to);
-    require(is_directory(from) || !to.ends_with_slash, ENOTDIR);
-    return;
-  }
+  if (!to.inode) return check_can_add(volume, to);
   require(!lies_within(from.parent, to.inode), ENOTEMPTY);
   check_can_remove(volume, to);
   if (is_directory(from)) check_empty(to);
@@ -158,10 +154,13 @@ void remove_name(Volume& volume, const Target& target, bool directory) {
 void move_name(Volume& volume, const Target& from, const Target& to, unsigned flags) {
   const bool exchange = flags == RENAME_EXCHANGE;
   require(flags == 0 || flags == RENAME_NOREPLACE || exchange, EINVAL);
-  require(from.inode && (to.inode || (to.parent && !exchange)), ENOENT);
-  require(from.is_entry && to.is_entry, EBUSY);
+  require(to.inode || to.parent, ENOENT);
+  require(from.is_entry, EBUSY);
+  require(to.is_entry, flags == RENAME_NOREPLACE ? EEXIST : EBUSY);
+  require(from.inode && (to.inode || !exchange), ENOENT);
   require(flags != RENAME_NOREPLACE || !to.inode, EEXIST);
   require(is_directory(from) || !from.ends_with_slash, ENOTDIR);
+  require(is_directory(exchange ? to : from) || !to.ends_with_slash, ENOTDIR);
   if (from.inode == to.inode) return;
   require(!lies_within(to.parent, from.inode), EINVAL);
   check_can_remove(volume, from);

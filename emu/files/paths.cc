@@ -28,6 +28,10 @@ bool only_slashes(std::string_view path) {
   return path.find_first_not_of('/') == std::string_view::npos;
 }
 
+bool follows(Follow follow, bool slash) {
+  return follow == Follow::yes || follow == (slash ? Follow::no : Follow::unless_slash);
+}
+
 Target step(Volume& volume, const std::shared_ptr<Directory>& directory, std::string name) {
   volume.check(*directory, X_OK);
   if (name == "." || name == "..") {
@@ -96,7 +100,7 @@ Target resolve(Volume& volume, const Path& path, Follow follow) {
       break;
     }
     if (at.inode->type() != S_IFLNK) continue;
-    if (last && (follow == Follow::never || (follow == Follow::no && rest.empty()))) break;
+    if (last && !follows(follow, !rest.empty())) break;
     require(++links <= kMostLinks, ELOOP);
     const auto link = static_pointer_cast<Symlink>(at.inode);
     if (link->destination.inode) {
@@ -108,7 +112,7 @@ Target resolve(Volume& volume, const Path& path, Follow follow) {
     at = {(rest.starts_with('/') ? volume.root : directory)->location()};
   }
   at.ends_with_slash = !rest.empty();
-  if (at.inode && at.ends_with_slash && follow != Follow::never) as_directory(at.inode);
+  if (at.inode && at.ends_with_slash && follows(follow, true)) as_directory(at.inode);
   return at;
 }
 
@@ -130,8 +134,10 @@ FilePointer open_path(Volume& volume, const Path& path, int flags, uint32_t mode
   const bool creating = flags & O_CREAT;
   require(!(creating && flags & O_DIRECTORY), EINVAL);
   const bool exclusive = creating && flags & O_EXCL;
-  const Follow follow = exclusive || flags & O_NOFOLLOW ? Follow::no : Follow::yes;
+  Follow follow = flags & O_NOFOLLOW ? Follow::no : Follow::yes;
+  if (creating) follow = exclusive || flags & O_NOFOLLOW ? Follow::never : Follow::unless_slash;
   Target target = resolve(volume, path, follow);
+  require(!(creating && target.parent && target.is_entry && target.ends_with_slash), EISDIR);
   if (target.inode) {
     require(!exclusive, EEXIST);
     return open_existing(volume, target, flags);
@@ -142,7 +148,6 @@ FilePointer open_path(Volume& volume, const Path& path, int flags, uint32_t mode
                 creating ? target.hidden.substr(0, target.hidden.rfind('/')) : target.hidden);
     return nullptr;
   }
-  require(!target.ends_with_slash, EISDIR);
   target.inode = make_file(volume, target, S_IFREG | mode);
   return target.inode->open(target, flags & ~(O_CREAT | O_EXCL | O_TRUNC));
 }

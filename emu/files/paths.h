@@ -19,8 +19,9 @@ struct Path {
 
 enum class Follow : uint8_t {
   yes,
-  no,    // unless a slash follows the last name
-  never  // the caller wants the name itself, to make or remove it
+  no,            // unless a slash follows the last name
+  unless_slash,  // for O_CREAT
+  never          // the caller wants the name itself, to make or remove it
 };
 
 // The end of a path. `inode` is null if there is no such file; `parent` too, if there is no folder
