@@ -34,9 +34,7 @@ def snapshot(folder):
             return FileChange("directory", mode, b"")
         return FileChange("file", mode, path.read_bytes())
 
-    paths = [
-        folder / top / name for top, below, files in os.walk(folder) for name in below + files
-    ]
+    paths = [folder / top / name for top, below, files in os.walk(folder) for name in below + files]
     return {str(path.relative_to(folder)): describe(path) for path in paths}
 
 

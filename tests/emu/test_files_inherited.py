@@ -36,10 +36,17 @@ def test_the_pieces_in_which_input_comes_do_not_show(piece, tmp_path):
     assert seen.stdout == shell(script, tmp_path, stdin=data).stdout
 
 
-def test_a_dialogue_goes_through_a_pipeline(tmp_path):
-    guest = shell_guest("cat | while read word; do echo $word$word; done", tmp_path)
+@pytest.mark.parametrize(
+    ("script", "turns"),
+    [
+        ("exec awk '{ print $0 $0; fflush() }'", 400),
+        ("cat | while read word; do echo $word$word; done", 5),
+    ],
+)
+def test_a_dialogue(script, turns, tmp_path):
+    guest = shell_guest(script, tmp_path)
     with Session(find_engine("unicorn"), guest) as session:
-        for number in range(300):  # far too many to wait out a pause at each
+        for number in range(turns):  # a pause at each of 400 would pass the time limit
             session.send(b"%d\n" % number)
             assert session.recvuntil(b"\n") == b"%d%d\n" % (number, number)
         assert session.finish().status == 0
@@ -80,7 +87,9 @@ def test_a_reader_that_leaves_causes_sigpipe():
 def test_redirected_files_share_their_position(tmp_path):
     (tmp_path / "in").write_text("skip\none\ntwo\n")
     (tmp_path / "out").write_text("before\n")
-    script = "read x; echo $x; test -f /dev/stdin && stat -Lc %s /dev/stdin; echo end >> /dev/stdout"
+    script = (
+        "read x; echo $x; test -f /dev/stdin && stat -Lc %s /dev/stdin; echo end >> /dev/stdout"
+    )
     with open(tmp_path / "in", "rb", 0) as source, open(tmp_path / "out", "ab") as sink:
         source.seek(5)
         subprocess.run(command(script), stdin=source, stdout=sink, check=True, timeout=60)

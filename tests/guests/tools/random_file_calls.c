@@ -68,6 +68,14 @@ static long open_as(int file, const char* path) {
   return close(opened);
 }
 
+// A slash after a file's name may be one of two faults, and kernels differ in which they name.
+static long move(const char* path, const char* other, unsigned flags) {
+  const int result = renameat2(AT_FDCWD, path, AT_FDCWD, other, flags);
+  const int slash = path[strlen(path) - 1] == '/' || other[strlen(other) - 1] == '/';
+  if (slash && (errno == ENOTEMPTY || errno == EINVAL)) errno = ENOTDIR;
+  return result;
+}
+
 static long make_call(unsigned kind, const char* path, const char* other, int file) {
   struct stat status;
   char text[64];
@@ -75,8 +83,8 @@ static long make_call(unsigned kind, const char* path, const char* other, int fi
     case 0: return mkdir(path, 0755);
     case 1: return rmdir(path);
     case 2: return unlink(path);
-    case 3: return rename(path, other);
-    case 4: return renameat2(AT_FDCWD, path, AT_FDCWD, other, 1 + below(2));
+    case 3: return move(path, other, 0);
+    case 4: return move(path, other, below(2) ? RENAME_NOREPLACE : RENAME_EXCHANGE);
     case 5: return link(path, other);
     case 6: return below(3) ? readlink(path, text, sizeof text) : symlink(path, other);
     case 7: return describe(stat(path, &status), &status);
