@@ -9,7 +9,7 @@ import ctypes
 import os
 import signal
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NoReturn
 
@@ -17,6 +17,7 @@ from rewritelab.emu.engine import Engine, Launch
 from rewritelab.emu.guest import Guest, Observation
 from rewritelab.emu.process_tree import ProcessTree
 from rewritelab.emu.program import prepare
+from rewritelab.emu.relay import Relay
 from rewritelab.emu.watchdog import Watchdog
 from rewritelab.isa.errors import BadInput
 
@@ -39,21 +40,31 @@ def own_environment() -> dict[str, str]:
     return {name: value for name, equals, value in entries if name and equals}
 
 
-def run_in_foreground(engine: Engine, guest: Guest, *, stdout: int = 1) -> Observation:
-    """The guest writes its stdout to our descriptor `stdout`. No process outlives the call."""
+def run_in_foreground(
+    engine: Engine, guest: Guest, *, stdout: int = 1, limit_streams: bool = False
+) -> Observation:
+    """The guest writes its stdout to our descriptor `stdout`. No process outlives the call.
+
+    With `limit_streams`, stdout and stderr count toward the output limit, and so become pipes.
+    """
     guest, isa = prepare(engine, guest)
     with engine.launch(guest, isa, _inherited_descriptors()) as launch:
         _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
         try:
-            child = _start(launch, guest, stdout, mask)
+            relay = Relay({1: stdout, 2: 2} if limit_streams else {}, guest.limits.output)
+            child = _start(launch, guest, relay.streams or {1: stdout}, mask)
+            relay.start()
             tree = ProcessTree(child, adopter=os.getpid())
             watchdog = Watchdog(guest.limits, None if engine.contains_guest else tree)
             try:
-                ending = _supervise(child, watchdog)
+                ending = _supervise(child, watchdog, relay)
             finally:
                 _end_all(tree)
+            relay.finish(None if isinstance(ending, int) else _GRACE)
+            if relay.total > guest.limits.output:
+                ending = Observation(None, limit=watchdog.exceeded(relay.total))
         finally:
             while signal.sigtimedwait(_AWAITED, 0):
                 pass  # they were meant for the guest
@@ -71,11 +82,11 @@ def _inherited_descriptors() -> tuple[int, ...]:
     return tuple(found)
 
 
-def _start(launch: Launch, guest: Guest, stdout: int, mask: Iterable[int]) -> int:
+def _start(launch: Launch, guest: Guest, streams: Mapping[int, int], mask: Iterable[int]) -> int:
     reader, writer = os.pipe()
     child = os.fork()
     if child == 0:
-        _become(launch, guest, stdout, mask, writer)
+        _become(launch, guest, streams, mask, writer)
     os.close(writer)
     with open(reader, "rb") as pipe:
         if reason := pipe.read():
@@ -85,7 +96,7 @@ def _start(launch: Launch, guest: Guest, stdout: int, mask: Iterable[int]) -> in
 
 
 def _become(
-    launch: Launch, guest: Guest, stdout: int, mask: Iterable[int], complaints: int
+    launch: Launch, guest: Guest, streams: Mapping[int, int], mask: Iterable[int], complaints: int
 ) -> NoReturn:
     try:
         _prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
@@ -94,8 +105,8 @@ def _become(
             signal.signal(number, signal.SIG_DFL)
         if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
-        if stdout != 1:
-            os.dup2(stdout, 1)
+        for stream, target in streams.items():
+            os.dup2(target, stream)
         for descriptor in launch.descriptors:
             os.set_inheritable(descriptor, True)
         if guest.directory:
@@ -108,9 +119,9 @@ def _become(
         os._exit(1)
 
 
-def _supervise(child: int, watchdog: Watchdog) -> int | Observation:
+def _supervise(child: int, watchdog: Watchdog, relay: Relay) -> int | Observation:
     """The child's return code, or the limit that it reached first."""
-    while (limit := watchdog.exceeded()) is None:
+    while (limit := watchdog.exceeded(relay.total)) is None:
         arrival = signal.sigtimedwait(_AWAITED, watchdog.patience())
         if arrival is None:
             continue

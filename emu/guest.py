@@ -22,11 +22,11 @@ class Limits:
     output: int = 256 << 20
     """Bytes of captured output and of files held for the guest."""
     processes: int = 1024
-    """Processes and threads at one time. This and the next two hold on the emulator only."""
+    """Processes and threads at one time."""
     open_files: int = 4096
     """Descriptors of one process."""
     mappings: int = 65530
-    """Mappings of one process; past it mmap fails, as it does past vm.max_map_count."""
+    """Mappings of one emulated process; past it mmap fails, as past vm.max_map_count."""
 
 
 @dataclass(frozen=True)

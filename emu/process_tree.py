@@ -83,3 +83,10 @@ def private_memory(pid: int) -> int:
     fields = (b"Pss_Anon:", b"Pss_Shmem:", b"SwapPss:")
     lines = (line.split() for line in _read(pid, "smaps_rollup").splitlines())
     return sum(int(words[1]) << 10 for words in lines if words[0] in fields)
+
+
+def open_files(pid: int) -> int:
+    try:
+        return len(os.listdir(f"/proc/{pid}/fd"))
+    except OSError:
+        return 0

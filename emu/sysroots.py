@@ -11,14 +11,20 @@ HOST_ROOT = Path("/")
 _MAX_LINKS = 40
 
 
-def find_sysroot(isa: Isa, given: Path | None = None) -> Path | None:
-    """The folder given, else QEMU_LD_PREFIX, else /usr/TRIPLE, else / for the host's own ISA."""
-    if given is not None:
+def chosen_sysroot(given: Path | None) -> Path | None:
+    """The one that the user asked for: the folder given, else QEMU_LD_PREFIX."""
+    prefix = os.environ.get("QEMU_LD_PREFIX")
+    if given is not None or not prefix:
         return given
-    if prefix := os.environ.get("QEMU_LD_PREFIX"):
-        if not os.path.isdir(prefix):
-            raise BadInput(f"QEMU_LD_PREFIX names {prefix}, which is not a folder; unset it")
-        return Path(prefix)
+    if not os.path.isdir(prefix):
+        raise BadInput(f"QEMU_LD_PREFIX names {prefix}, which is not a folder; unset it")
+    return Path(prefix)
+
+
+def find_sysroot(isa: Isa, given: Path | None = None) -> Path | None:
+    """The user's choice, else /usr/TRIPLE, else / for the host's own ISA."""
+    if chosen := chosen_sysroot(given):
+        return chosen
     # Cross binutils make this folder too, with no C library in it.
     cross = Path("/usr", isa.triple)
     if any(cross.glob("lib*/ld-*")):

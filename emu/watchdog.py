@@ -7,7 +7,7 @@ watchdog looks twenty times a second, so a guest may overshoot by what it can do
 import time
 
 from rewritelab.emu.guest import Limits
-from rewritelab.emu.process_tree import ProcessTree, private_memory
+from rewritelab.emu.process_tree import ProcessTree, open_files, private_memory
 
 _INTERVAL = 0.05
 _LONGEST_WAIT = 60.0
@@ -44,6 +44,10 @@ class Watchdog:
             return None
         self._next_look = now + _INTERVAL
         members = self._tree.members()
+        if sum(member.threads for member in members.values()) > self._limits.processes:
+            return f"the limit of {self._limits.processes} processes and threads was reached"
+        if any(open_files(pid) > self._limits.open_files for pid in members):
+            return f"the limit of {self._limits.open_files} open files was reached"
         # The resident size is an upper bound that costs nothing; the exact figure walks all pages.
         if (
             sum(member.resident for member in members.values()) > self._limits.memory

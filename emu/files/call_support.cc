@@ -47,7 +47,17 @@ uint32_t open_flags_to_guest(const isa::Machine& machine, int flags) {
 }
 
 int free_descriptor(Thread& thread, int lowest) {
-  return thread.descriptors().next_free(thread.process.limits[RLIMIT_NOFILE].soft, lowest);
+  const uint64_t allowed = thread.process.limits[RLIMIT_NOFILE].soft;
+  try {
+    return thread.descriptors().next_free(allowed, lowest);
+  } catch (const Errno&) {
+    // A lower limit is the guest's own business; the lab's ends the run.
+    if (allowed >= thread.kernel.options.open_file_limit) {
+      thread.kernel.limit_reached("the limit of " + std::to_string(allowed) +
+                                  " open files was reached");
+    }
+    throw;
+  }
 }
 
 int add_descriptor(Thread& thread, FilePointer file, bool close_on_exec) {

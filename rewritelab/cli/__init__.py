@@ -13,7 +13,7 @@ import click
 from rewritelab.cli.output import complain
 from rewritelab.isa.errors import BadInput, LabError, unknown_name
 
-COMMANDS = ("matrix", "attack", "run", "rewrite", "verify", "build", "list", "doctor")
+COMMANDS = ("matrix", "attack", "run", "rewrite", "verify", "build", "sysroot", "list", "doctor")
 
 _INTERRUPTED = 130
 _CANNOT_RUN = 125

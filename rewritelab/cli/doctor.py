@@ -1,14 +1,14 @@
 """`rewritelab doctor`: what this machine can test, and how to get the rest."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
 import click
 
 from rewritelab.cli import options
 from rewritelab.cli.output import STDOUT, printable, write_json
-from rewritelab.emu.checkup import Checkup, examine
+from rewritelab.emu.capabilities import CAPABILITIES, Checkup, examine
 from rewritelab.emu.engine import ENGINES
 from rewritelab.emu.sysroots import find_sysroot
 from rewritelab.isa import ISAS
@@ -35,7 +35,8 @@ def command(json_path: str | None) -> int:
         _print_table(checkups)
         print("\nDynamic programs take their libraries from:")
         for name, folder in sysroots.items():
-            print(f"  {name:8} {printable(str(folder or 'nowhere; name a folder with --sysroot'))}")
+            remedy = f"nowhere; run: rewritelab sysroot --isa {name} DIR libc6"
+            _print_row(name, [printable(str(folder or remedy))])
         _print_remedies(checkups)
     if json_path is not None:
         results = [
@@ -48,11 +49,24 @@ def command(json_path: str | None) -> int:
 
 
 def _print_table(checkups: Sequence[Checkup]) -> None:
-    print(f"{'':24}" + "".join(f"{isa.name:10}" for isa in ISAS).rstrip())
     for engine, summary in ENGINES.items():
-        row = [checkup for checkup in checkups if checkup.engine == engine]
-        cells = "".join(f"{'no' if checkup.obstacle else 'yes':10}" for checkup in row)
-        print(f"{engine:24}{cells}{summary}")
+        columns = [checkup for checkup in checkups if checkup.engine == engine]
+        print(f"{engine}: {summary}")
+        _print_row("", [column.isa for column in columns])
+        _print_row("runs", ["no" if column.obstacle else "yes" for column in columns])
+        for name in CAPABILITIES if any(not column.obstacle for column in columns) else ():
+            answers = (
+                "-" if column.obstacle else "yes" if name in column.capabilities else "no"
+                for column in columns
+            )
+            _print_row(name, answers)
+        print()
+    for name, meaning in CAPABILITIES.items():
+        _print_row(name, [meaning])
+
+
+def _print_row(name: str, cells: Iterable[str]) -> None:
+    print(f"  {name:20}{''.join(f'{cell:10}' for cell in cells)}".rstrip())
 
 
 def _print_remedies(checkups: Sequence[Checkup]) -> None:

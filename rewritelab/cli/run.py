@@ -2,7 +2,10 @@
 
 import os
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import click
 
@@ -12,8 +15,10 @@ from rewritelab.cli.run_report import exit_code, remarks, result_fields
 from rewritelab.emu.engine import find_engine
 from rewritelab.emu.foreground import own_environment, run_in_foreground
 from rewritelab.emu.guest import Guest, Limits
+from rewritelab.emu.program import follow_scripts
 from rewritelab.emu.sysroots import find_sysroot
-from rewritelab.isa.elf import read_elf
+
+_Command = Callable[..., int]
 
 _EXAMPLES = """\b
 Examples:
@@ -27,12 +32,25 @@ reached; 125 if the lab could not run it.
 """
 
 
+def _limit(field: str, metavar: str, meaning: str) -> Callable[[_Command], _Command]:
+    """The option that sets a field of Limits."""
+    kind = options.SIZE if metavar == "SIZE" else click.IntRange(1, 1 << 32)
+    flag = f"--max-{field.replace('_', '-')}"
+    return click.option(flag, field, type=kind, metavar=metavar, help=meaning)
+
+
 @click.command("run", context_settings=options.GUEST_ARGUMENTS_FOLLOW, epilog=_EXAMPLES)
 @options.engine
 @options.sysroot
 @options.env
 @click.option("--clear-env", is_flag=True, help="Start from an empty environment, not from ours.")
 @options.seed
+@click.option(
+    "--clock",
+    type=click.Choice(["virtual", "real"]),
+    default="virtual",
+    help="Virtual time (default) is repeatable and sleeps for free; real time is the host's.",
+)
 @click.option("--trace", is_flag=True, help="Print each system call to stderr.")
 @options.readable
 @click.option(
@@ -48,13 +66,15 @@ reached; 125 if the lab could not run it.
     metavar="S",
     help="Stop the guest after this much wall time (default: never).",
 )
-@click.option(
-    "--max-memory",
-    type=options.SIZE,
-    default=Limits.memory,
-    metavar="SIZE",
-    help="Stop the guest when it has touched this much memory (default 2G).",
+@_limit("memory", "SIZE", "Stop when the guest has touched this much memory (default 2G).")
+@_limit(
+    "output", "SIZE", "Stop after this much output (default: 256M of files, streams unlimited)."
 )
+@_limit(
+    "processes", "N", f"Stop past this many processes and threads (default {Limits.processes})."
+)
+@_limit("open_files", "N", f"Stop past this many in one process (default {Limits.open_files}).")
+@_limit("mappings", "N", f"Let mmap fail past this many (default {Limits.mappings}).")
 @options.json
 @click.argument("program", type=click.Path(readable=False))
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
@@ -64,14 +84,15 @@ def command(
     assignments: tuple[str, ...],
     clear_env: bool,
     seed: int,
+    clock: Literal["virtual", "real"],
     trace: bool,
     readable: tuple[Path, ...],
     writable: tuple[Path, ...],
     timeout: float | None,
-    max_memory: int,
     json_path: str | None,
     program: str,
     arguments: tuple[str, ...],
+    **limits: int | None,
 ) -> int:
     """Run one Linux program, built for any of the three ISAs.
 
@@ -82,23 +103,30 @@ def command(
     chosen = find_engine(engine)
     environment = {} if clear_env else own_environment()
     environment |= options.parse_assignments(assignments)
-    path = Path(program)
-    isa = read_elf(path).isa
-    options.check_json_path(json_path, [path])
+    given = {field: value for field, value in limits.items() if value is not None}
     guest = Guest(
-        path,
+        Path(program),
         arguments,
         environment,
         name=program,
-        sysroot=find_sysroot(isa, sysroot),
+        sysroot=sysroot,
         readable=readable,
         writable=writable,
         seed=seed,
-        limits=Limits(seconds=timeout, memory=max_memory),
+        clock=clock,
+        limits=Limits(timeout, **given),
         trace=trace,
     )
-    observation = run_in_foreground(chosen, guest, stdout=2 if json_path == STDOUT else 1)
-    for remark in remarks(program, observation):
+    guest, elf = follow_scripts(guest)
+    isa = elf.isa
+    options.check_json_path(json_path, [Path(program), guest.program])
+    observation = run_in_foreground(
+        chosen,
+        replace(guest, sysroot=find_sysroot(isa, sysroot)),
+        stdout=2 if json_path == STDOUT else 1,
+        limit_streams="output" in given,
+    )
+    for remark in remarks(program, isa, observation):
         complain(remark)
     if json_path is not None:
         result = {"program": program, "isa": isa.name, "engine": chosen.name}

@@ -5,11 +5,14 @@ import shlex
 import signal
 from collections.abc import Iterator, Sequence
 
+from rewritelab.cli.run_death import describe_place
 from rewritelab.emu.guest import Observation
+from rewritelab.isa import Isa
 
 _LIMIT_REACHED = 124
 _SIGNAL_BASE = 128
 _NAMED = 5
+_DEATH_FIELDS = ("why", "address", "module", "offset")
 
 # As in a shell: whoever pressed Ctrl-C or closed the pipe knows already.
 _QUIET_SIGNALS = (signal.SIGINT, signal.SIGPIPE)
@@ -17,7 +20,14 @@ _QUIET_SIGNALS = (signal.SIGINT, signal.SIGPIPE)
 # The C library asks at every start, and does without.
 _ALWAYS_OPTIONAL = ("riscv_hwprobe",)
 
-_FLAG_OF_LIMIT = {"time": "--timeout", "memory": "--max-memory"}
+_FLAG_OF_LIMIT = {
+    "time limit": "--timeout",
+    "memory limit": "--max-memory",
+    "output limit": "--max-output",
+    "files held": "--max-output",
+    "processes": "--max-processes",
+    "open files": "--max-open-files",
+}
 
 
 def exit_code(observation: Observation) -> int:
@@ -27,17 +37,19 @@ def exit_code(observation: Observation) -> int:
 
 
 def result_fields(observation: Observation) -> dict[str, object]:
+    death = observation.death
     return {
         "status": observation.status,
         "signal": observation.signal,
         "limit": observation.limit,
+        "death": death and {name: getattr(death, name) for name in _DEATH_FIELDS},
         "unsupported": list(observation.unsupported),
         "files": sorted(observation.files or ()),
         "denied": list(observation.denied),
     }
 
 
-def remarks(program: str, observation: Observation) -> Iterator[str]:
+def remarks(program: str, isa: Isa, observation: Observation) -> Iterator[str]:
     if observation.denied:
         paths = sorted(observation.denied)
         yield f"denied access to {_some(paths)}; allow it with {_flags('--readable', paths)}"
@@ -45,19 +57,28 @@ def remarks(program: str, observation: Observation) -> Iterator[str]:
         paths = sorted(observation.files)
         flags = _flags("--writable", [os.path.dirname(path) for path in paths])
         yield f"discarded writes to {_some(paths)}; keep them with {flags}"
+    for path, reason in observation.unrunnable[:_NAMED]:
+        yield (
+            f"the guest could not execute {path}: {reason}; "
+            f"run `rewritelab sysroot --isa {isa} DIR PACKAGE` and add --sysroot DIR"
+        )
     # Programs try new calls and fall back, so this matters only when something went wrong.
     missed = [name for name in observation.unsupported if name not in _ALWAYS_OPTIONAL]
     if missed and observation.status != 0:
         yield f"unsupported system calls: {_some(missed)}; try --engine qemu"
     if observation.limit:
-        flags = "".join(
-            f"; raise it with {flag}"
-            for kind, flag in _FLAG_OF_LIMIT.items()
-            if f"{kind} limit" in observation.limit
-        )
-        yield f"{program}: {observation.limit}{flags}"
+        limit = observation.limit
+        raising = [flag for words, flag in _FLAG_OF_LIMIT.items() if words in limit]
+        remedy = f"; raise it with {raising[0]}" if raising and "deadlock" not in limit else ""
+        yield f"{program}: {limit}{remedy}"
     elif observation.signal and observation.signal not in _QUIET_SIGNALS:
-        yield f"{program}: killed by {signal_name(observation.signal)}"
+        death = observation.death
+        why = f": {death.why}" if death and death.why else ""
+        if why and observation.signal == signal.SIGILL and "--engine" not in why:
+            why += "; if only our CPU model lacks it, try --engine qemu"
+        yield f"{program}: killed by {signal_name(observation.signal)}{why}"
+        if death and death.why:
+            yield from (f"  {line}" for line in describe_place(death, isa))
 
 
 def signal_name(number: int) -> str:

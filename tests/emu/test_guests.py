@@ -7,12 +7,10 @@ import re
 
 import pytest
 
-from rewritelab.emu.engine import find_engine
-from rewritelab.emu.guest import Guest, Limits
-from rewritelab.emu.session import run_guest
 from rewritelab.isa import host_isa
 from tests.emu.differences import DIFFERENCES, cases_set_aside
 from tests.support.engines import every_engine
+from tests.support.guests import assert_passes
 from tests.support.toolchains import GUESTS, compile_guest
 
 SOURCES = sorted(path.name for pattern in ("*.c", "*.cc") for path in GUESTS.glob(pattern))
@@ -39,10 +37,7 @@ OTHER_BUILDS = [
 
 def check(program, source, engine, isa, directory, **options):
     arguments = tuple(f"-{case}" for case in cases_set_aside(source, engine, isa))
-    guest = Guest(program, arguments, directory=directory, limits=Limits(seconds=60), **options)
-    seen = run_guest(find_engine(engine), guest)
-    ending = (seen.status, seen.signal, seen.limit, seen.stdout)
-    assert ending == (0, None, None, b"ok\n"), seen.stderr.decode(errors="replace")
+    assert_passes(program, engine, directory, arguments, **options)
 
 
 @every_engine

@@ -1,5 +1,6 @@
 // A guest for the tests of `run`. Its first argument says how to behave, or misbehave.
 #define _GNU_SOURCE
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -67,6 +68,17 @@ static void leave_a_daemon(void) {
   for (;;) sleep(100);
 }
 
+// These two stop by themselves, so that a broken limit cannot harm the machine.
+static void breed(void) {
+  for (int i = 0; i < 40 && fork() > 0; i++) continue;
+  sleep(20);
+}
+
+static void hoard(void) {
+  for (int i = 0; i < 200; i++) dup(1);
+  sleep(20);
+}
+
 static void flood(void) {
   static const char zeros[65536];
   while (write(1, zeros, sizeof zeros) > 0) continue;
@@ -93,6 +105,9 @@ int main(int argc, char** arguments) {
   if (is("spin") || is("daemon-and-spin")) spin();
   if (is("eat") || (is("eat-in-a-child") && fork() == 0)) eat();
   if (is("eat-in-a-child")) spin();
+  if (is("execute") && execv(argv[2], argv + 2)) return errno;
+  if (is("breed")) breed();
+  if (is("hoard")) hoard();
   if (is("reserve")) reserve();
   if (is("flood")) flood();
   return 0;

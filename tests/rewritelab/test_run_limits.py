@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from rewritelab.emu.engine import find_engine
 from rewritelab.emu.guest import Guest, Limits
 from rewritelab.emu.session import Session, run_guest
@@ -31,6 +33,31 @@ def test_waiting_for_input_meets_the_time_limit(engine):
 def test_eating_memory_meets_the_memory_limit(engine, isa):
     result = lab("run", "--engine", engine, "--max-memory", "64M", behave(isa), "eat")
     assert_one_line_error(result, 124, "memory limit of 64 MiB", "--max-memory")
+
+
+@each_engine_once
+@pytest.mark.parametrize(
+    ("flag", "mode"), [("--max-processes", "breed"), ("--max-open-files", "hoard")]
+)
+def test_counted_limits(engine, flag, mode, tmp_path):
+    result = lab("run", "--engine", engine, flag, "20", behave(), mode, cwd=tmp_path)
+    assert_one_line_error(result, 124, "20", flag)
+    assert processes_in(tmp_path) == []
+
+
+@each_engine_once
+def test_the_output_limit_cuts_the_streams(engine):
+    result = lab("run", "--engine", engine, "--max-output", "100K", behave(), "flood")
+    assert (result.returncode, len(result.stdout)) == (124, 100 << 10)
+    assert b"--max-output" in result.stderr
+    result = lab("run", "--engine", engine, "--max-output", "4", behave(), "copy", stdin=b"four")
+    assert (result.returncode, result.stdout) == (0, b"four")
+
+
+def test_the_output_limit_counts_held_files(tmp_path):
+    arguments = ("--max-output", "1M", behave(), "write", "large")
+    result = lab("run", *arguments, stdin=bytes(2 << 20), cwd=tmp_path)
+    assert result.returncode == 124 and b"raise it with --max-output" in result.stderr
 
 
 @each_engine_once
