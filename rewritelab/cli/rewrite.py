@@ -73,11 +73,11 @@ def _describe(module: RewrittenModule) -> list[str]:
     if not functions:
         return [f"{module.output}: a copy of {module.source}; 0 functions protected"]
     left = _left(module)
-    share = 1 - sum(f.size for f, _ in left) / sum(f.size for f in functions)
-    lines = [
-        f"{module.output}: {defense} protected {len(functions) - len(left)} of {len(functions)}"
-        f" functions ({share:.1%} of the code), and left {len(left)}"
-    ]
+    size = sum(f.size for f in functions)
+    # Rounded down, so that 100% means all of it.
+    share = (size - sum(f.size for f, _ in left)) * 1000 // size / 1000
+    count = f"{len(functions) - len(left)} of {len(functions)} functions ({share:.1%} of the code)"
+    lines = [f"{module.output}: {defense} protected {count}, and left {len(left)}"]
     by_reason: defaultdict[str | None, list[str]] = defaultdict(list)
     for function, name in left:
         by_reason[function.reason].append(name or hex(function.address))
