@@ -415,7 +415,8 @@ class Classifier {
       case 0xec ... 0xef:
       case 0xf1:
       case 0xfa:
-      case 0xfb: out_.stores = out_.unusual = true;
+      case 0xfb: out_.stores = out_.unusual = true; return;
+      default: return;
     }
   }
 

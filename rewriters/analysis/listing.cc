@@ -19,6 +19,7 @@ Listing::Listing(const isa::Elf& elf, std::vector<uint64_t> boundaries)
   find_ranges();
   std::ranges::sort(boundaries);
   for (const CodeRange& range : ranges_) sweep(range, boundaries);
+  resynchronize(boundaries);
   slots_.shrink_to_fit();
   resolve_targets();
 }
@@ -79,6 +80,31 @@ void Listing::sweep(const CodeRange& range, const std::vector<uint64_t>& boundar
     address += instruction.size;
   }
   slots_.back().marks |= kLast;
+}
+
+// Data among the code can put the sweep out of step. A transfer into the middle of a slot shows it.
+void Listing::resynchronize(std::vector<uint64_t>& boundaries) {
+  std::vector<bool> starts(slots_.empty() ? 0 : slots_.back().offset + 1);
+  for (const Slot& slot : slots_) starts[slot.offset] = true;
+  const size_t known = boundaries.size();
+  for (Index index = 0; index < size(); ++index) {
+    const uint32_t target = slots_[index].target;
+    if (target < starts.size() && !starts[target] && is_executable(image_base_ + target) &&
+        looks_clean(index) && may_follow_data(containing(image_base_ + target))) {
+      boundaries.push_back(image_base_ + target);
+    }
+  }
+  if (boundaries.size() == known) return;
+  std::ranges::sort(boundaries);
+  slots_.clear();
+  for (const CodeRange& range : ranges_) sweep(range, boundaries);
+}
+
+bool Listing::may_follow_data(Index index) const {
+  for (Index at = index; at > 0 && index - at < kNeighborhood; --at) {
+    if (!slots_[at - 1].falls_through() || slots_[at - 1].may_not_return()) return true;
+  }
+  return false;
 }
 
 void Listing::resolve_targets() {

@@ -99,6 +99,8 @@ class Listing {
 
   void find_ranges();
   void sweep(const CodeRange& range, const std::vector<uint64_t>& boundaries);
+  void resynchronize(std::vector<uint64_t>& boundaries);
+  bool may_follow_data(Index index) const;
   void resolve_targets();
   const CodeRange* range_of(uint64_t address) const;
 

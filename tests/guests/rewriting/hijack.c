@@ -80,7 +80,8 @@ int main(int argc, char** argv) {
   if (strcmp(how, "tail-call") == 0) by_tail_call();
   if (strcmp(how, "indirect-tail-call") == 0) by_indirect_tail_call();
   if (strcmp(how, "handler") == 0) {
-    signal(SIGUSR1, in_handler);
+    const struct sigaction action = {.sa_handler = in_handler};
+    sigaction(SIGUSR1, &action, NULL);
     raise(SIGUSR1);
   }
   pthread_t thread;
