@@ -60,6 +60,7 @@ struct ProcessorModel {
   uc_mode mode;
   int model;
   int program_counter;
+  uint16_t program_counter_offset;  // in QEMU's state of the CPU
   int stack_pointer;
   int thread_pointer;
   int call_number;

@@ -1,5 +1,6 @@
 #include "emu/cpu/cpu.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "isa/errors.h"
@@ -36,6 +37,7 @@ Cpu::Cpu(const isa::Machine& machine, Frames& frames, Clock& clock, Profile* pro
       fills_before_growing_(kFirstTlbSize) {
   Overrides::cpu = this;
   Overrides::blocks_left = kNever;
+  Overrides::program_counter_offset = model().program_counter_offset;
   check(uc_open(model().architecture, model().mode, &engine_));
   processor_->engine = engine_;
   check(uc_ctl_set_cpu_model(engine_, model().model));
@@ -115,10 +117,7 @@ std::shared_ptr<SavedRegisters> Cpu::starting_registers(uint64_t entry, uint64_t
 
 std::optional<isa::Fault> Cpu::run(int64_t& blocks) {
   // The TLB grows only when it is flushed while nearly full.
-  if (fills_ > 2 * fills_before_growing_) {
-    fills_before_growing_ = std::min(2 * fills_before_growing_, kLargestTlbSize);
-    frames_.forget_addresses();
-  }
+  if (fills_ > 2 * fills_before_growing_) frames_.forget_addresses();
   Overrides::blocks_left = blocks;
   uc_err error = UC_ERR_OK;
   for (one_at_a_time_ = false;; one_at_a_time_ = true) {
@@ -196,7 +195,17 @@ void* Cpu::translate(void* core, uint64_t address, uint64_t base, uint32_t flags
   translating_ = true;
   void* block = internals_.translate(core, address, base, flags, options);
   translating_ = false;
+  if (block < latest_block_) Overrides::jumps.clear();
+  if (first_block_ == nullptr) first_block_ = block;
+  latest_block_ = block;
   return block;
+}
+
+void* Cpu::find_code(void* state, uint64_t address) {
+  void* code = internals_.find_code(state);
+  // What lies before the first block is the way back to the main loop, for code yet to be made.
+  if (code > first_block_) Overrides::jumps.add(address, code);
+  return code;
 }
 
 Translation Cpu::look_up(uint64_t address, Access access) {
@@ -232,18 +241,23 @@ bool Cpu::fill_tlb(void* core, uint64_t address, int size, int access, int mode,
 
 void Cpu::forget_code(Frame frame) {
   const uint64_t start = uint64_t{frame} << kPageShift;
+  Overrides::jumps.clear();
   internals_.invalidate_code(engine_, start, start + kPageSize);
 }
 
 void Cpu::forget_page(uint64_t address) {
   if (core_ == nullptr) return;
   if (saw_tagged_address_) return frames_.forget_addresses();
+  Overrides::jumps.clear();
   internals_.flush_page(core_, address);
 }
 
 void Cpu::forget_addresses() {
   if (core_ != nullptr) internals_.flush_tlb(core_);
   saw_tagged_address_ = false;
+  Overrides::jumps.clear();
+  fills_before_growing_ =
+      std::clamp(fills_, kFirstTlbSize, std::min(2 * fills_before_growing_, kLargestTlbSize));
   fills_ = 0;
 }
 

@@ -56,6 +56,8 @@ class Cpu final : public MemoryCaches, public isa::Surroundings {
   void recover_from_crash();
 
   // For overrides.cc.
+  const Internals& internals() const { return internals_; }
+  void* find_code(void* state, uint64_t address);
   void end_slice(uintptr_t caller);
   bool fill_tlb(void* core, uint64_t address, int size, int access, int mode, bool probe,
                 uintptr_t caller);
@@ -100,6 +102,9 @@ class Cpu final : public MemoryCaches, public isa::Surroundings {
   Denial denial_ = Denial::none;
   std::exception_ptr exception_;
 
+  // Both are in Unicorn's buffer of translated code, which it fills upward and then starts anew.
+  const void* first_block_ = nullptr;
+  const void* latest_block_ = nullptr;
   bool translating_ = false;
   // Set to find the exact instruction at which translating a whole block failed.
   bool one_at_a_time_ = false;

@@ -1,4 +1,4 @@
-// Four of Unicorn's internal functions, replaced by ours. The library exports them and calls them
+// Some of Unicorn's internal functions, replaced by ours. The library exports them and calls them
 // through its symbol table, so a definition in the executable wins. This ties us to one version of
 // Unicorn, which pyproject.toml pins and Internals checks.
 //
@@ -9,6 +9,7 @@
 //   - Its TLB hook sees neither the exact address nor whether a fault will follow, and rewinds the
 //     CPU's state on every miss.
 //   - Nothing tells us what is being translated when the translator faults or aborts.
+//   - Its look-up for indirect jumps is slow; see jump_cache.h.
 #include "emu/cpu/overrides.h"
 
 #include "emu/cpu/cpu.h"
@@ -34,6 +35,8 @@ Internals::Internals(const isa::Machine& machine) {
   find(flush_tlb, "tlb_flush", machine);
   find(invalidate_code, "tb_invalidate_phys_range", machine);
   find(translate, "tb_gen_code", machine);
+  find(find_code, "helper_lookup_tb_ptr", machine);
+  find(check_store, "tb_invalidate_phys_page_fast", machine);
   find(leave_block, "cpu_loop_exit_restore", machine);
 }
 
@@ -47,6 +50,16 @@ Internals::Internals(const isa::Machine& machine) {
   extern "C" bool unicorn_fill_tlb_##name(void* core, uint64_t address, int size, int access,      \
                                           int mode, bool probe, uintptr_t caller) {                \
     return Overrides::cpu->fill_tlb(core, address, size, access, mode, probe, caller);             \
+  }                                                                                                \
+  extern "C" void* helper_lookup_tb_ptr_##name(uint8_t* state) {                                   \
+    const auto address = load<uint64_t>(state + Overrides::program_counter_offset);                \
+    void* code = Overrides::jumps.find(address);                                                   \
+    return code != nullptr ? code : Overrides::cpu->find_code(state, address);                     \
+  }                                                                                                \
+  extern "C" void tb_invalidate_phys_page_fast_##name(void* engine, void* pages, uint64_t start,   \
+                                                      int size, uintptr_t caller) {                \
+    Overrides::jumps.clear();                                                                      \
+    Overrides::cpu->internals().check_store(engine, pages, start, size, caller);                   \
   }                                                                                                \
   extern "C" void* tb_gen_code_##name(void* core, uint64_t address, uint64_t base, uint32_t flags, \
                                       int options) {                                               \

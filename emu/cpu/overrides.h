@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "emu/cpu/jump_cache.h"
 #include "isa/machine.h"
 
 namespace rewritelab::emu {
@@ -22,6 +23,8 @@ struct Internals {
   void (*flush_tlb)(void* core);
   void (*invalidate_code)(void* engine, uint64_t physical_start, uint64_t physical_end);
   void* (*translate)(void* core, uint64_t address, uint64_t base, uint32_t flags, int options);
+  void* (*find_code)(void* state);
+  void (*check_store)(void* engine, void* pages, uint64_t start, int size, uintptr_t caller);
   // Jumps back into Unicorn's main loop, past our frames: they must hold nothing to destroy.
   void (*leave_block)(void* core, uintptr_t caller);
 };
@@ -30,6 +33,8 @@ struct Internals {
 struct Overrides {
   static inline Cpu* cpu = nullptr;
   static inline int64_t blocks_left = 0;
+  static inline size_t program_counter_offset = 0;
+  static inline JumpCache jumps;
 };
 
 }  // namespace rewritelab::emu

@@ -18,6 +18,7 @@ constexpr ProcessorModel kModel = {
     .mode = UC_MODE_ARM,
     .model = UC_CPU_ARM64_MAX,
     .program_counter = UC_ARM64_REG_PC,
+    .program_counter_offset = 0x140,
     .stack_pointer = UC_ARM64_REG_SP,
     .thread_pointer = UC_ARM64_REG_TPIDR_EL0,
     .call_number = UC_ARM64_REG_X8,

@@ -21,6 +21,7 @@ constexpr ProcessorModel kModel = {
     .mode = UC_MODE_RISCV64,
     .model = UC_CPU_RISCV64_ANY,
     .program_counter = UC_RISCV_REG_PC,
+    .program_counter_offset = 0x200,
     .stack_pointer = UC_RISCV_REG_SP,
     .thread_pointer = UC_RISCV_REG_TP,
     .call_number = UC_RISCV_REG_A7,

@@ -18,6 +18,7 @@ constexpr ProcessorModel kModel = {
     .mode = UC_MODE_64,
     .model = UC_CPU_X86_WESTMERE,
     .program_counter = UC_X86_REG_RIP,
+    .program_counter_offset = 0x80,
     .stack_pointer = UC_X86_REG_RSP,
     .thread_pointer = UC_X86_REG_FS_BASE,
     .call_number = UC_X86_REG_RAX,
