@@ -3,6 +3,7 @@ add_executable(unit ${sources})
 target_compile_options(unit PRIVATE -O0)
 target_link_libraries(unit PRIVATE
   elf
+  emulator
   instructions
   capstone
   Catch2::Catch2WithMain)
