@@ -10,6 +10,8 @@
 //     CPU's state on every miss.
 //   - Nothing tells us what is being translated when the translator faults or aborts.
 //   - Its look-up for indirect jumps is slow; see jump_cache.h.
+//   - For each block that it translates, it searches the TLB for a way to write to the code. Frames
+//     has taken those away already.
 #include "emu/cpu/overrides.h"
 
 #include "emu/cpu/cpu.h"
@@ -42,6 +44,8 @@ Internals::Internals(const isa::Machine& machine) {
 
 #define ISA(name)                                                                                  \
   extern "C" void check_exit_request_##name(void* /*context*/) {}                                  \
+  extern "C" void tlb_reset_dirty_by_vaddr_##name(void* /*core*/, uint64_t /*start*/,              \
+                                                  uint64_t /*size*/) {}                            \
   extern "C" void helper_check_exit_request_##name(void* /*engine*/, uint32_t /*delayed*/) {       \
     if (--Overrides::blocks_left < 0) [[unlikely]] {                                               \
       Overrides::cpu->end_slice(reinterpret_cast<uintptr_t>(__builtin_return_address(0)));         \
