@@ -131,8 +131,8 @@ class UnicornEngine(Engine):
             open(os.memfd_create("options"), "wb") as options,
             open(os.memfd_create("results"), "rb") as results,
         ):
-            for name, values in _options(guest, isa, descriptors).items():
-                options.write(_pack(name, *values))
+            records = _options(guest, isa, descriptors).items()
+            options.writelines(_pack(name, *values) for name, values in records)
             options.flush()
             own = (options.fileno(), results.fileno())
             # The guest's environment is among the options: its LD_PRELOAD is not for the emulator.
