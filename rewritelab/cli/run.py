@@ -1,22 +1,14 @@
-"""`rewritelab run`: stands in for the program itself, and so imports little."""
+"""The options of `rewritelab run`; run_program.py does the work."""
 
-import os
-import time
 from collections.abc import Callable
-from dataclasses import replace
-from pathlib import Path
-from typing import Literal
+from dataclasses import fields
+from typing import Any
 
 import click
 
 from rewritelab.cli import options
-from rewritelab.cli.output import STDOUT, complain, write_json
-from rewritelab.cli.run_report import exit_code, remarks, result_fields
-from rewritelab.emu.engine import find_engine
-from rewritelab.emu.foreground import own_environment, run_in_foreground
-from rewritelab.emu.guest import Guest, Limits
-from rewritelab.emu.program import follow_scripts
-from rewritelab.emu.sysroots import find_sysroot
+from rewritelab.cli.run_program import run_program
+from rewritelab.emu.guest import Limits
 
 _Command = Callable[..., int]
 
@@ -62,6 +54,7 @@ def _limit(field: str, metavar: str, meaning: str) -> Callable[[_Command], _Comm
 )
 @click.option(
     "--timeout",
+    "seconds",
     type=options.SECONDS,
     metavar="S",
     help="Stop the guest after this much wall time (default: never).",
@@ -78,65 +71,16 @@ def _limit(field: str, metavar: str, meaning: str) -> Callable[[_Command], _Comm
 @options.json
 @click.argument("program", type=click.Path(readable=False))
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
-def command(
-    engine: str,
-    sysroot: Path | None,
-    assignments: tuple[str, ...],
-    clear_env: bool,
-    seed: int,
-    clock: Literal["virtual", "real"],
-    trace: bool,
-    readable: tuple[Path, ...],
-    writable: tuple[Path, ...],
-    timeout: float | None,
-    json_path: str | None,
-    program: str,
-    arguments: tuple[str, ...],
-    **limits: int | None,
-) -> int:
+def command(assignments: tuple[str, ...], **settings: Any) -> int:
     """Run one Linux program, built for any of the three ISAs.
 
     Options come before PROGRAM; all that follows it belongs to the guest.
     """
-    started = time.monotonic()
-    _occupy_closed_streams()
-    chosen = find_engine(engine)
-    environment = {} if clear_env else own_environment()
-    environment |= options.parse_assignments(assignments)
-    given = {field: value for field, value in limits.items() if value is not None}
-    guest = Guest(
-        Path(program),
-        arguments,
-        environment,
-        name=program,
-        sysroot=sysroot,
-        readable=readable,
-        writable=writable,
-        seed=seed,
-        clock=clock,
-        limits=Limits(timeout, **given),
-        trace=trace,
-    )
-    guest, elf = follow_scripts(guest)
-    isa = elf.isa
-    options.check_json_path(json_path, [Path(program), guest.program])
-    observation = run_in_foreground(
-        chosen,
-        replace(guest, sysroot=find_sysroot(isa, sysroot)),
-        stdout=2 if json_path == STDOUT else 1,
+    limits = {field.name: settings.pop(field.name, None) for field in fields(Limits)}
+    given = {name: value for name, value in limits.items() if value is not None}
+    return run_program(
+        variables=options.parse_assignments(assignments),
+        limits=Limits(**given),
         limit_streams="output" in given,
+        **settings,
     )
-    for remark in remarks(program, isa, observation):
-        complain(remark)
-    if json_path is not None:
-        result = {"program": program, "isa": isa.name, "engine": chosen.name}
-        results = [result | result_fields(observation)]
-        write_json(json_path, "run", seed, results, time.monotonic() - started)
-    return exit_code(observation)
-
-
-def _occupy_closed_streams() -> None:
-    """Otherwise a descriptor of the lab's own would become the guest's stdin or stdout."""
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
-        os.set_inheritable(descriptor, True)
-    os.close(descriptor)

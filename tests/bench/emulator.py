@@ -115,10 +115,11 @@ def forking(options, folder):
 
 
 def starting(options, folder):
-    title = "Hello world, whole command; target: a quarter of Qiling's time"
-    print_heading(title, "ISA", "ours, ms", "qemu-user, ms", "Qiling, ms", "÷ Qiling", "target")
+    title = "Hello world, whole command, in ms; target: a quarter of Qiling's time"
+    print_heading(title, "ISA", "with options", "ours", "qemu-user", "Qiling", "÷ Qiling", "target")
     for isa in options.isa:
-        commands = {name: [*start, *workload(isa)] for name, start in runners(isa).items()}
+        starts = {"with options": [*OURS, "--seed", 2], **runners(isa)}
+        commands = {name: [*start, *workload(isa)] for name, start in starts.items()}
         samples = take_turns(commands, options.rounds, stderr=subprocess.DEVNULL)
         times = {name: seconds(each) for name, each in samples.items()}
         figures = [f"{time.median * 1000:.0f}" for time in times.values()]
@@ -134,9 +135,16 @@ def mapping(options, folder):
     print_heading(title, "ISA", "10,000, ms", "100,000, ms", "ratio", "target")
     for isa in options.isa:
         start = [*OURS, "--max-mappings", 200_000]
-        commands = {count: [*start, *workload(isa, "map", count)] for count in (0, 10**4, 10**5)}
-        none, few, many = take_turns(commands, options.rounds).values()
-        times = seconds(few, none), seconds(many, none)
+        # One batch of 10,000 would be lost in the noise of start-up.
+        batches = {0: 1, 10**4: 40, 10**5: 4}
+        commands = {
+            count: [*start, *workload(isa, "map", count, n)] for count, n in batches.items()
+        }
+        samples = take_turns(commands, options.rounds)
+        times = [
+            Spread(tuple(t / batches[count] for t in seconds(samples[count], samples[0]).values))
+            for count in (10**4, 10**5)
+        ]
         growth = ratio(times[1], times[0])
         figures = (f"{time.median * 1000:.0f}" for time in times)
         print_row(isa, *figures, growth, verdict(growth.median <= 15))

@@ -1,4 +1,5 @@
-// `workloads NAME COUNT` does one kind of work that often, and then says hello.
+// `workloads NAME COUNT [TIMES]` does one kind of work that often, and then says hello. With TIMES,
+// that many fresh processes each do it, one after another.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,7 +34,11 @@ static void touch_mebibyte(long index) { memset(map(1 << 20, PROT_READ | PROT_WR
 int main(int argc, char** argv) {
   const char* names[] = {"getpid", "fork", "map", "reserve", "touch"};
   void (*works[])(long) = {call, fork_and_wait, add_mapping, reserve_gibibyte, touch_mebibyte};
-  const long count = argc == 3 ? strtol(argv[2], NULL, 10) : 0;
+  const long count = argc > 2 ? strtol(argv[2], NULL, 10) : 0;
+  for (long left = argc > 3 ? strtol(argv[3], NULL, 10) : 1; left > 1 && fork() != 0; left--) {
+    int status = 1;
+    if (wait(&status) < 0 || status != 0) return 1;
+  }
   for (int kind = 0; kind < 5 && count > 0; kind++) {
     if (strcmp(argv[1], names[kind]) != 0) continue;
     for (long index = 0; index < count; index++) works[kind](index);

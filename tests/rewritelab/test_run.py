@@ -5,10 +5,6 @@ import os
 import shlex
 import shutil
 import signal
-import subprocess
-import sys
-
-import pytest
 
 from tests.support.commands import lab
 from tests.support.engines import each_engine_once, every_engine
@@ -155,7 +151,8 @@ def test_our_engine_needs_no_execute_permission(tmp_path):
     assert lab("run", tmp_path / "plain", "exit", "3").returncode == 3
 
 
-@pytest.mark.parametrize("heavy", ["capstone", "rich", "rewritelab.rewriters", "subprocess"])
-def test_starting_imports_nothing_heavy(heavy):
-    code = f"import sys, rewritelab.cli.run; sys.exit({heavy!r} in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+def test_a_plain_start_imports_nothing_heavy():
+    said = lab("run", behave(), "exit", "0", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.decode()
+    imported = {line.rpartition("|")[2].strip() for line in said.splitlines()}
+    assert "rewritelab.emu.foreground" in imported
+    assert not imported & {"capstone", "click", "rich", "rewritelab.rewriters", "subprocess"}
