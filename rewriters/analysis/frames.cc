@@ -163,7 +163,7 @@ class FrameAnalysis {
       }
     }
     const Index next = listing_.next(index);
-    if (!slot.falls_through() || !is_reached(next)) return;
+    if (!slot.falls_through() || slot.has(kDeadEnd) || !is_reached(next)) return;
     if (!slot.may_not_return()) {
       if (!falls_into_entry(function, next, state)) merge(next, state);
     } else if (const Index after = listing_.skip_padding(next); function.holds(after)) {

@@ -8,6 +8,7 @@ namespace rewritelab::rewriters {
 namespace {
 
 constexpr uint64_t kLargestImage = uint64_t{1} << 31;
+constexpr uint64_t kBucketSize = 128;
 constexpr Index kLookBack = 16;
 constexpr Index kNeighborhood = 6;
 
@@ -17,8 +18,7 @@ Listing::Listing(const isa::Elf& elf, std::vector<uint64_t> boundaries)
     : elf(elf), architecture(isa::architecture_of(elf.header().e_machine)) {
   image_base_ = align_down(elf.find_segment(PT_LOAD)->p_vaddr, 4096);
   find_ranges();
-  std::ranges::sort(boundaries);
-  for (const CodeRange& range : ranges_) sweep(range, boundaries);
+  sweep_all(boundaries);
   resynchronize(boundaries);
   slots_.shrink_to_fit();
   resolve_targets();
@@ -84,20 +84,28 @@ void Listing::sweep(const CodeRange& range, const std::vector<uint64_t>& boundar
 
 // Data among the code can put the sweep out of step. A transfer into the middle of a slot shows it.
 void Listing::resynchronize(std::vector<uint64_t>& boundaries) {
-  std::vector<bool> starts(slots_.empty() ? 0 : slots_.back().offset + 1);
-  for (const Slot& slot : slots_) starts[slot.offset] = true;
   const size_t known = boundaries.size();
   for (Index index = 0; index < size(); ++index) {
-    const uint32_t target = slots_[index].target;
-    if (target < starts.size() && !starts[target] && is_executable(image_base_ + target) &&
-        looks_clean(index) && may_follow_data(containing(image_base_ + target))) {
-      boundaries.push_back(image_base_ + target);
+    if (slots_[index].target == kNoIndex) continue;
+    const uint64_t target = image_base_ + slots_[index].target;
+    const Index split = containing(target);
+    if (split != kNoIndex && address(split) != target && looks_clean(index) &&
+        may_follow_data(split)) {
+      boundaries.push_back(target);
     }
   }
-  if (boundaries.size() == known) return;
+  if (boundaries.size() > known) sweep_all(boundaries);
+}
+
+void Listing::sweep_all(std::vector<uint64_t>& boundaries) {
   std::ranges::sort(boundaries);
   slots_.clear();
+  buckets_.clear();
   for (const CodeRange& range : ranges_) sweep(range, boundaries);
+  for (Index index = 0; index < size(); ++index) {
+    buckets_.resize((slots_[index].offset - slots_[0].offset) / kBucketSize + 1, index);
+  }
+  buckets_.resize(buckets_.size() + 2, size());
 }
 
 bool Listing::may_follow_data(Index index) const {
@@ -134,8 +142,11 @@ Instruction Listing::decode(Index index) const {
 
 Index Listing::containing(uint64_t address) const {
   if (!is_executable(address)) return kNoIndex;
-  return std::ranges::upper_bound(slots_, address - image_base_, {}, &Slot::offset) -
-         slots_.begin() - 1;
+  const uint64_t offset = address - image_base_;
+  const size_t bucket = (offset - slots_[0].offset) / kBucketSize;
+  const std::span near(slots_.begin() + buckets_[bucket], slots_.begin() + buckets_[bucket + 1]);
+  return buckets_[bucket] +
+         (std::ranges::upper_bound(near, offset, {}, &Slot::offset) - near.begin()) - 1;
 }
 
 Index Listing::find(uint64_t address) const {
@@ -156,7 +167,7 @@ Index Listing::skip_padding(Index index) const {
 bool Listing::is_orphan(Index index) const {
   while (index > 0 && !slots_[index - 1].has(kLast)) {
     const Slot& before = slots_[--index];
-    if (!before.has(kPadding)) return !before.falls_through();
+    if (!before.has(kPadding)) return !before.falls_through() || before.has(kDeadEnd);
   }
   return true;
 }

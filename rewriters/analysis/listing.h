@@ -38,6 +38,7 @@ enum Mark : uint16_t {
   kData = 1 << 10,     // something reads these bytes
   kReached = 1 << 11,  // taken to be code; no other slot is ever changed
   kStart = 1 << 12,    // of a function
+  kDeadEnd = 1 << 13,  // a call that seems never to return; its return site is kept all the same
 };
 
 struct Slot {
@@ -99,6 +100,7 @@ class Listing {
 
   void find_ranges();
   void sweep(const CodeRange& range, const std::vector<uint64_t>& boundaries);
+  void sweep_all(std::vector<uint64_t>& boundaries);
   void resynchronize(std::vector<uint64_t>& boundaries);
   bool may_follow_data(Index index) const;
   void resolve_targets();
@@ -107,6 +109,8 @@ class Listing {
   uint64_t image_base_ = 0;
   std::vector<CodeRange> ranges_;
   std::vector<Slot> slots_;
+  std::vector<Index>
+      buckets_;  // the first slot in each stretch of bytes, to find addresses quickly
 };
 
 }  // namespace rewritelab::rewriters

@@ -99,6 +99,7 @@ Module::Module(const isa::Elf& elf, Facts facts) : listing(elf, facts.boundaries
   std::vector<Region> regions = cut_into_regions(listing, facts.descriptions);
   find_jump_tables(listing, regions, summed);
   mark_reached(listing, regions, facts.known_code());
+  mark_dead_ends(listing);
   functions = cut_into_functions(listing, regions);
   unwind = std::move(facts.unwind);
   find_obstacles();
@@ -146,7 +147,7 @@ void Module::find_stray_edges() {
     if (slot.has(kReached)) from_entry = is_data = false;
     if (slot.has(kReached | kPadding)) continue;
     is_data = slot.has(kData) || (is_data && !slot.has(kCalled | kAddressTaken));
-    from_entry |= slot.has(kCalled | kAddressTaken) || !function_of(index)->described;
+    from_entry |= slot.has(kCalled | kAddressTaken | kStart);
     if (is_data || !listing.looks_clean(index)) continue;
 
     Index next = slot.falls_through() ? listing.next(index) : kNoIndex;

@@ -133,4 +133,36 @@ void mark_reached(Listing& listing, const std::vector<Region>& regions,
   }
 }
 
+void mark_dead_ends(Listing& listing) {
+  constexpr int kMostPasses = 64;
+  std::vector<bool> can_return(listing.size());
+  const auto returns = [&](Index index) { return index == kNoIndex || can_return[index]; };
+  bool changed = true;
+  for (int pass = 0; changed; ++pass) {
+    if (pass == kMostPasses) return;
+    changed = false;
+    for (Index index = listing.size(); index-- > 0;) {
+      const Slot& slot = listing[index];
+      if (can_return[index] || !slot.has(kReached)) continue;
+      const Index next = listing.next(index);
+      const bool onward = slot.falls_through() && next != kNoIndex && can_return[next];
+      switch (slot.flow) {
+        case Flow::kReturn:
+        case Flow::kIndirectJump:
+        case Flow::kInvalid: can_return[index] = true; break;
+        case Flow::kCall: can_return[index] = onward && returns(slot.target); break;
+        case Flow::kBranch:
+        case Flow::kJump: can_return[index] = onward || returns(slot.target); break;
+        default: can_return[index] = onward;
+      }
+      changed |= can_return[index];
+    }
+  }
+  for (Index index = 0; index < listing.size(); ++index) {
+    Slot& slot = listing[index];
+    if (slot.has(kReached) && slot.flow == Flow::kCall && !returns(slot.target))
+      slot.marks |= kDeadEnd;
+  }
+}
+
 }  // namespace rewritelab::rewriters

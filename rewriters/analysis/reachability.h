@@ -13,4 +13,7 @@ namespace rewritelab::rewriters {
 void mark_reached(Listing& listing, const std::vector<Region>& regions,
                   const std::vector<uint64_t>& known_code);
 
+// Sets kDeadEnd, which tells where a function without an unwind record ends.
+void mark_dead_ends(Listing& listing);
+
 }  // namespace rewritelab::rewriters
