@@ -1,6 +1,7 @@
 #include "emu/files/changes.h"
 
 #include <algorithm>
+#include <climits>
 
 #include "emu/files/directory.h"
 #include "emu/files/regular_file.h"
@@ -44,7 +45,8 @@ class Comparison {
       pending_.pop_back();
       try {
         if (differs(pair)) record(pair);
-        descend(pair);
+        // The paths of endlessly nested folders would grow with the square of their number.
+        if (pair.path.size() < PATH_MAX) descend(pair);
       } catch (const Errno&) {
         // The host no longer lets us read what lies there; that it changed is all that we know.
         changes_.push_back({pair.path, "other", 0, {}});

@@ -94,8 +94,10 @@ InodePointer Directory::fetch(const std::string& name) {
   Status status = volume_.host_status(shown, path_of(name));
   if (!has_above && permit == Permit::passage) {
     // Its size and times would tell of what is hidden, and differ from run to run.
-    status = volume_.fixed_status(S_IFDIR | 0755, path_of(name));
+    const Status host = std::exchange(status, volume_.fixed_status(status.mode, path_of(name)));
     status.device = kDiskDevice;
+    status.user = host.user;
+    status.group = host.group;
   }
   const auto directory = std::make_shared<Directory>(volume_, status, std::move(layers));
   directory->place_under(*this, name);

@@ -74,6 +74,8 @@ int64_t explicit_offset(int64_t offset) {
 
 template <auto kMove>
 Result plain(Thread& thread, int descriptor, Buffer buffer, uint64_t size) {
+  // An exception would cost ten times what the call does.
+  if (!thread.call.resumed && !thread.descriptors().find(descriptor)) return -EBADF;
   return kMove(thread, descriptor, Buffers(thread, buffer, size), kCurrent);
 }
 

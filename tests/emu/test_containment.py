@@ -73,6 +73,12 @@ def test_a_hidden_file_looks_like_a_missing_one(home, note):
     assert seen.denied == (str(note),)
 
 
+def test_writing_over_a_hidden_name_stays_in_memory(home, note):
+    seen = shell("mkdir ../outside; echo mine > ../outside/note; cat ../outside/*", home)
+    assert (seen.stdout, list(seen.files)) == (b"mine\n", [str(note.parent), str(note)])
+    assert note.read_text() == PRIVATE
+
+
 def test_a_folder_swapped_for_a_link_leads_nowhere(home, note):
     (home / "inner").mkdir()
     script = "cd inner; mv ../inner ../moved; ln -s ../outside ../inner; echo x > note; cat note"
@@ -186,4 +192,4 @@ def test_removed_files_give_their_room_back(home):
 def test_open_files_are_limited(home):
     seen = shell("cat own; paste" + " own" * 30, home, limits=Limits(seconds=60, open_files=20))
     assert seen.stdout == b"allowed\n"
-    assert b"Too many open files" in seen.stderr
+    assert seen.limit == "the limit of 20 open files was reached"
