@@ -95,7 +95,7 @@ Result lock(const Request& request, bool only_try) {
   if (thread.kernel.find_thread(owner) == nullptr) return -ESRCH;
   thread.memory().store(request.word, value | FUTEX_WAITERS);
   join_queue(request, FUTEX_BITSET_MATCH_ANY);
-  return sleep(thread, OnSignal::keep_waiting);
+  return sleep(thread, OnSignal::carry_on);
 }
 
 Result unlock(const Request& request) {

@@ -40,6 +40,12 @@ bool fits_address_limit(const Thread& thread, uint64_t more) {
   return more <= limit;
 }
 
+// Like the kernel, we promise far more than there is, but refuse what is plainly absurd.
+bool may_promise(const Thread& thread, uint64_t size) {
+  constexpr uint64_t kGenerousMachine = uint64_t{64} << 30;
+  return size <= std::max(kGenerousMachine, thread.kernel.options.memory_limit);
+}
+
 template <typename Visit>
 void for_each_part(const AddressSpace& memory, uint64_t start, uint64_t end, Visit visit) {
   const Region* first = memory.region_at(start);
@@ -90,6 +96,9 @@ Result sys_mmap(Thread& thread, uint64_t hint, uint64_t size, int protection, in
       region.may_write = !region.shared || file->may_write_shared();
       if (region.shared && region.may_write) region.writer_token = region.pages->writer_token();
     }
+  }
+  if (!region.pages && protection & PROT_WRITE && !(flags & MAP_NORESERVE)) {
+    require(may_promise(thread, size), ENOMEM);
   }
   if (region.shared && !region.pages) {
     region.pages = std::make_shared<PageCache>(frames, nullptr);
@@ -145,6 +154,7 @@ Result sys_brk(Thread& thread, uint64_t wanted) {
   const uint64_t new_end = align_up(wanted, kPageSize);
   if (new_end < old_end) memory.unmap(new_end, old_end);
   if (new_end > old_end) {
+    if (!may_promise(thread, new_end - old_end)) return current;
     if (!memory.is_free(old_end, new_end + kPageSize) ||
         !fits_address_limit(thread, new_end - old_end))
       return current;
@@ -182,6 +192,9 @@ Result sys_mremap(Thread& thread, uint64_t start, uint64_t old_size, uint64_t si
   require(old_size != 0 || source.shared, EINVAL);
   require(start + std::min(old_size, size) <= source.end, EFAULT);
   require(size <= old_size || fits_address_limit(thread, size - old_size), ENOMEM);
+  require(size <= old_size || source.pages || !(source.protection & PROT_WRITE) ||
+              may_promise(thread, size - old_size),
+          ENOMEM);
   const uint64_t old_end = start + old_size;
   if (!must_move && start + size <= thread.kernel.machine.address_limit &&
       memory.is_free(old_end, start + size)) {

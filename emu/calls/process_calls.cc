@@ -168,7 +168,7 @@ Result replace_program(Thread& thread, const std::string& path, Pointer<String> 
   const auto environment = read_strings(thread.memory(), environment_list, room);
   auto& unrunnable = thread.kernel.outcome->unrunnable;
   const std::string name = path.substr(path.rfind('/') + 1);
-  const bool may_list = unrunnable.size() < kMostListed;
+  const bool may_list = !name.empty() && unrunnable.size() < kMostListed;
   try {
     execute(thread, path, std::move(arguments), environment);
   } catch (const Unrunnable& error) {

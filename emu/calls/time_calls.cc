@@ -26,6 +26,7 @@ ClockKind kind_of(int clock) {
     case CLOCK_BOOTTIME_ALARM: return ClockKind::monotonic;
     case CLOCK_PROCESS_CPUTIME_ID:
     case CLOCK_THREAD_CPUTIME_ID: return ClockKind::processor;
+    default: break;
   }
   // A negative number is the clock of some process or thread, or else of a device.
   require(clock < 0 && (clock & 3) != 3, EINVAL);

@@ -70,8 +70,9 @@ void Dispatcher::resume(Thread& thread) {
   const Result result = invoke(thread);
   if (!thread.wait) return finish(thread, result);
   if (handler == nullptr) return;
-  const bool restarts =
-      thread.wait->on_signal == OnSignal::restart && (handler->flags & SA_RESTART) != 0;
+  const OnSignal on_signal = thread.wait->on_signal;
+  const bool restarts = on_signal == OnSignal::carry_on ||
+                        (on_signal == OnSignal::restart && (handler->flags & SA_RESTART) != 0);
   thread.wait.reset();
   if (thread.call.progress != 0) return finish(thread, static_cast<Result>(thread.call.progress));
   return restarts ? restart(thread) : finish(thread, -EINTR);

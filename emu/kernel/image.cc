@@ -41,7 +41,7 @@ Image::Image(Kernel& kernel, FilePointer file)
       read_all(*contents_, 0, &header_, 1) && std::memcmp(header_.e_ident, ELFMAG, SELFMAG) == 0,
       ENOEXEC);
   if (header_.e_machine != kernel.machine.elf_machine || header_.e_ident[EI_CLASS] != ELFCLASS64) {
-    throw Unrunnable{{ENOEXEC}, std::string("it is not built for ") + kernel.machine.name};
+    refuse_program(ENOEXEC, std::string("it is not built for ") + kernel.machine.name);
   }
   require(header_.e_type == ET_EXEC || header_.e_type == ET_DYN, ENOEXEC);
   require(header_.e_phentsize == sizeof(Elf64_Phdr), ENOEXEC);

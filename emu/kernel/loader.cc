@@ -42,7 +42,7 @@ FilePointer open_interpreter(Thread& thread, const std::string& path) {
     return thread.kernel.files.open_program(*thread.workplace, path);
   } catch (const Errno& error) {
     if (error.number != ENOENT) throw;
-    throw Unrunnable{error, "its interpreter " + path + " is missing"};
+    refuse_program(ENOENT, "its interpreter " + path + " is missing");
   }
 }
 

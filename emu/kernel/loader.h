@@ -10,6 +10,11 @@ struct Unrunnable : Errno {
   std::string reason;
 };
 
+[[noreturn]] inline void refuse_program(int number, std::string reason) {
+  // NOLINTNEXTLINE(bugprone-std-exception-baseclass): it is caught as an Errno
+  throw Unrunnable{Errno{number}, std::move(reason)};
+}
+
 // Replaces the thread's program, and leaves the thread on the CPU. Throws Errno or Unrunnable, and
 // then has changed nothing.
 void execute(Thread& thread, const std::string& path, std::vector<std::string> arguments,

@@ -30,7 +30,8 @@ using Result = int64_t;
 enum class OnSignal : uint8_t {
   restart,       // EINTR, or starts afresh if the handler has SA_RESTART: read, accept, wait4
   interrupt,     // always EINTR: poll, select, epoll_wait, nanosleep
-  keep_waiting,  // only a fatal signal ends it: vfork
+  carry_on,      // always starts afresh: a priority-inheritance lock
+  keep_waiting,  // only SIGKILL ends it: vfork
 };
 
 struct Wait {

@@ -4,6 +4,7 @@
 // that has been executed must be announced with `will_write`, which drops that code.
 #pragma once
 
+#include <exception>
 #include <vector>
 
 #include "emu/memory/pointer.h"
@@ -15,7 +16,7 @@ using Frame = uint32_t;
 constexpr Frame kZeroFrame = 1;
 
 // Thrown when the guests have touched all the memory that they may.
-struct OutOfFrames {};
+struct OutOfFrames : std::exception {};
 
 // What a CPU remembers about memory.
 class MemoryCaches {

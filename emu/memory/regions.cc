@@ -20,9 +20,10 @@ const Region* AddressSpace::region_at(uint64_t address) const {
   if (last_region_ != nullptr && last_region_->start <= address && address < last_region_->end) {
     return last_region_;
   }
-  auto after = regions_.upper_bound(address);
-  if (after == regions_.begin() || (--after)->second.end <= address) return nullptr;
-  return last_region_ = &after->second;
+  const auto after = regions_.upper_bound(address);
+  if (after == regions_.begin()) return nullptr;
+  const Region& region = std::prev(after)->second;
+  return address < region.end ? last_region_ = &region : nullptr;
 }
 
 void AddressSpace::split(uint64_t address) {

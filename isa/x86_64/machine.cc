@@ -126,6 +126,7 @@ std::optional<Fault> UserProcessor::explain(int interrupt) {
     case kFloatingPoint:
       return Fault{SIGFPE, FPE_FLTINV, at, "floating-point exception", kFloatingPoint};
     case kAlignment: return Fault{SIGBUS, BUS_ADRALN, 0, "misaligned access", kAlignment};
+    default: break;
   }
   // Unicorn steps over `int N`, where a real processor faults on it.
   if (interrupt != kProtection && (surroundings_.fetch(at - 2) & 0xffff) ==
