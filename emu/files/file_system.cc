@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <climits>
+#include <cstdlib>
 
 #include "emu/files/changes.h"
 #include "emu/files/devices.h"
@@ -38,10 +39,22 @@ std::string allow_program(Volume& volume, const std::string& path) {
   return real;
 }
 
+// The host's own root is a sysroot by default, and must not open up home folders and data with it.
+std::string allow_sysroot(Volume& volume, const std::string& path) {
+  std::array<char, PATH_MAX> real{};
+  if (!::realpath(path.c_str(), real.data()) || std::string_view(real.data()) != "/") {
+    return allow(volume, path, Permit::read);
+  }
+  for (const char* folder : {"/bin", "/etc", "/lib", "/lib64", "/sbin", "/usr"}) {
+    volume.grants.allow(folder, Permit::read);
+  }
+  return "/";
+}
+
 void grant_access(Volume& volume) {
   FileSystemOptions& options = volume.options;
   options.directory = allow(volume, options.directory, Permit::read);
-  if (!options.sysroot.empty()) options.sysroot = allow(volume, options.sysroot, Permit::read);
+  if (!options.sysroot.empty()) options.sysroot = allow_sysroot(volume, options.sysroot);
   volume.program = allow_program(volume, options.program);
   if (!options.known_as.empty()) volume.known_as = allow_program(volume, options.known_as);
   for (const std::string& folder : options.readable) allow(volume, folder, Permit::read);

@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -131,10 +132,19 @@ def test_tmp_is_private_even_when_the_root_is_readable(home):
     beside = Path("/tmp") / f"rewritelab-test-{os.getpid()}"
     beside.write_text(PRIVATE)
     try:
-        seen = shell(f"cat {beside}; echo mine > {beside}; cat {beside}", home, sysroot=Path("/"))
+        seen = shell(
+            f"cat {beside}; echo mine > {beside}; cat {beside}", home, readable=(Path("/"),)
+        )
         assert (seen.stdout, beside.read_text()) == (b"mine\n", PRIVATE)
     finally:
         beside.unlink()
+
+
+def test_the_hosts_root_as_sysroot_shows_system_folders_only(home):
+    with tempfile.NamedTemporaryFile("w", dir="/var/tmp") as private:
+        print(PRIVATE, file=private, flush=True)
+        seen = shell(f"cat {private.name}; ls -d /usr/bin", home, sysroot=Path("/"))
+    assert (seen.stdout, seen.denied) == (b"/usr/bin\n", (private.name,))
 
 
 def test_proc_shows_no_host_process(home):
