@@ -9,6 +9,8 @@ struct Errno {
   int number;
 };
 
+// It is a call's result, which no handler of real exceptions should catch.
+// NOLINTNEXTLINE(bugprone-std-exception-baseclass)
 [[noreturn]] inline void fail(int number) { throw Errno{number}; }
 
 inline void require(bool condition, int number) {

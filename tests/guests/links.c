@@ -43,7 +43,7 @@ CASE(listing) {
     close(CHECK_OK(openat(folder, name, O_CREAT, 0600)));
   }
   DIR* listing = fdopendir(folder);
-  readdir(listing);
+  CHECK(readdir(listing));
   const long place = telldir(listing);
   CHECK_EQ(count_entries(listing), COUNT + 1);
   seekdir(listing, place);

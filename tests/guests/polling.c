@@ -126,9 +126,11 @@ CASE(epoll_by_edge_and_once) {
   CHECK_OK(pipe(ends));
   put(ends[1], "a");
   CHECK_OK(watch(instance, EPOLL_CTL_ADD, ends[0], EPOLLIN | EPOLLET));
-  CHECK(ready_now(instance) == 1 && ready_now(instance) == 0);
+  CHECK_EQ(ready_now(instance), 1);
+  CHECK_EQ(ready_now(instance), 0);
   put(ends[1], "b");
-  CHECK(ready_now(instance) == 1 && ready_now(instance) == 0);
+  CHECK_EQ(ready_now(instance), 1);
+  CHECK_EQ(ready_now(instance), 0);
   CHECK_OK(watch(instance, EPOLL_CTL_MOD, ends[0], EPOLLIN | EPOLLONESHOT));
   CHECK_EQ(ready_now(instance), 1);
   put(ends[1], "c");

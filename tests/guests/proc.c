@@ -8,6 +8,8 @@
 
 static const char* program;
 
+static int number_in(const char* text) { return (int)strtol(text, NULL, 10); }
+
 static const char* path_of_descriptor(int descriptor) {
   static char path[32];
   sprintf(path, "/proc/self/fd/%d", descriptor);
@@ -39,8 +41,8 @@ CASE(the_program_and_its_place) {
   CHECK(memcmp(text_of("/proc/self/exe"), "\177ELF", 4) == 0);
   CHECK_TEXT(target_of("/proc/self/cwd"), getcwd(expected, sizeof expected));
   CHECK_TEXT(text_of("/proc/self/cmdline"), program);
-  CHECK_EQ(atoi(target_of("/proc/self")), getpid());
-  CHECK_EQ(atoi(text_of("/proc/self/stat")), getpid());
+  CHECK_EQ(number_in(target_of("/proc/self")), getpid());
+  CHECK_EQ(number_in(text_of("/proc/self/stat")), getpid());
   sprintf(expected, "\nPPid:\t%d\n", getppid());
   CHECK(strstr(text_of("/proc/self/status"), expected));
   strcpy(expected, text_of("/proc/self/environ"));
@@ -81,8 +83,8 @@ CASE(listing_descriptors) {
   int last = -1;
   for (const struct dirent* entry; (entry = readdir(listing));) {
     if (entry->d_name[0] == '.') continue;
-    CHECK(atoi(entry->d_name) > last && entry->d_type == DT_LNK);
-    last = atoi(entry->d_name);
+    CHECK(number_in(entry->d_name) > last && entry->d_type == DT_LNK);
+    last = number_in(entry->d_name);
   }
   CHECK_EQ(last, 30);
   closedir(listing);
@@ -93,12 +95,13 @@ CASE(maps) {
   const int file = file_with("mapped", "x");
   const char* page = mmap(NULL, 4096, PROT_READ, MAP_SHARED, file, 0);
   FILE* maps = fopen("/proc/self/maps", "r");
-  char line[4096], rights[5];
+  char line[4096];
   int found = 0;
-  for (unsigned long start, end; fgets(line, sizeof line, maps);) {
-    CHECK_EQ(sscanf(line, "%lx-%lx %4s", &start, &end, rights), 3);
+  for (char* rest; fgets(line, sizeof line, maps);) {
+    const unsigned long start = strtoul(line, &rest, 16);
+    const unsigned long end = strtoul(rest + 1, &rest, 16);
     if (start == (unsigned long)page) {
-      found += end == start + 4096 && strcmp(rights, "r--s") == 0 && strstr(line, "/mapped\n");
+      found += end == start + 4096 && strncmp(rest, " r--s ", 6) == 0 && strstr(line, "/mapped\n");
     }
     if (start <= (unsigned long)line && (unsigned long)line < end)
       found += !!strstr(line, "[stack]");

@@ -13,7 +13,8 @@ int main(int argc, char** argv) {
   if (argc != 3) return 2;
   int result;
   if (strcmp(argv[1], "tcp") == 0) {
-    const struct sockaddr_in address = {AF_INET, htons(atoi(argv[2])), {htonl(INADDR_LOOPBACK)}};
+    const struct sockaddr_in address = {
+        AF_INET, htons(strtol(argv[2], NULL, 10)), {htonl(INADDR_LOOPBACK)}};
     result = connect(socket(AF_INET, SOCK_STREAM, 0), (const void*)&address, sizeof address);
   } else {
     struct sockaddr_un address = {AF_UNIX};

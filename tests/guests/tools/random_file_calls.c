@@ -106,7 +106,7 @@ int main(int argc, char** argv) {
   if (argc != 3) return 2;
   state = strtoull(argv[1], NULL, 10);
   umask(022);
-  for (int count = atoi(argv[2]); count > 0; count--) {
+  for (long count = strtol(argv[2], NULL, 10); count > 0; count--) {
     char path[256], other[256];
     choose_path(path);
     choose_path(other);
