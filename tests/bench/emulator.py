@@ -22,6 +22,8 @@ from tests.support.debian import busybox, debian_root
 from tests.support.toolchains import compile_guest
 
 OURS = [REWRITELAB, "run"]
+# Debian's aarch64 programs sign their return addresses, which slows qemu's default CPU manyfold.
+QEMU_CPU = {"aarch64": ("-cpu", "max,pauth=off")}
 AWK = "function f(n) { return n < 2 ? n : f(n - 1) + f(n - 2) } BEGIN { print f(26) }"
 LUA = """
 local function f(n) return n < 2 and n or f(n - 1) + f(n - 2) end
@@ -57,7 +59,7 @@ def computing(options, folder):
         }
         for name, words in jobs.items():
             commands = {"ours": [*OURS, "--sysroot", root, *words]}
-            commands["qemu"] = [f"qemu-{isa}", "-L", root, *words]
+            commands["qemu"] = [f"qemu-{isa}", *QEMU_CPU.get(isa.name, ()), "-L", root, *words]
             ours, theirs = take_turns(commands, options.rounds, cwd=folder).values()
             assert len({sample.output for sample in ours + theirs}) == 1, f"{name}: outputs differ"
             slower = ratio(seconds(ours), seconds(theirs))
