@@ -22,7 +22,7 @@ def tidy(file: Path) -> bool:
             file.parts[1] if file.parts[0] == "isa" and len(file.parts) > 2 else os.uname().machine
         )
         command += ["--", f"--target={isa}-linux-gnu", "-std=gnu17", "-Wall", "-I.", f"-Iisa/{isa}"]
-        command += ["-idirafter", "isa", "-idirafter", "tests/guests"]
+        command += ["-idirafter", "tests/guests", "-idirafter", "isa"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
         print(result.stdout + result.stderr, end="")
