@@ -3,6 +3,8 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include <algorithm>
+
 #include "emu/calls/table.h"
 #include "emu/calls/usage.h"
 #include "emu/cpu/cpu.h"
