@@ -103,7 +103,8 @@ void Scheduler::take_turn(Thread& thread) {
 }
 
 // If the others ran while input was on its way, the interleaving would depend on the host's speed.
-// So we wait briefly, unless the host has just shown that it has nothing to say.
+// So we wait briefly, until the host has once had nothing to say: it may be waiting for an answer
+// from one of the others, at every turn of a dialogue.
 void Scheduler::give_host_a_moment(const Thread& thread) {
   constexpr int64_t kMoment = 100 * kMillisecond;
   if (!host_is_prompt_ || kernel_.threads.size() == 1 || kernel_.clock.real()) return;
@@ -130,11 +131,7 @@ void Scheduler::idle() {
   const int64_t nap = next ? std::min(clock.left(next), kLongestNap) : kLongestNap;
   if (kernel_.files.waits_for_host()) {
     // The host's slowness counts as work: deadlines come nearer, but the clock does not show it.
-    if (kernel_.files.wait_for_host(nap)) {
-      host_is_prompt_ = true;
-    } else if (next) {
-      clock.add_work(nap);
-    }
+    if (!kernel_.files.wait_for_host(nap) && next) clock.add_work(nap);
   } else if (next && !clock.real()) {
     clock.skip_to(next.time);
   } else if (next || outsider_may_help) {

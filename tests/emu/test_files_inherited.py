@@ -40,13 +40,13 @@ def test_the_pieces_in_which_input_comes_do_not_show(piece, tmp_path):
     ("script", "turns"),
     [
         ("exec awk '{ print $0 $0; fflush() }'", 400),
-        ("cat | while read word; do echo $word$word; done", 5),
+        ("cat | while read word; do echo $word$word; done", 1000),
     ],
 )
 def test_a_dialogue(script, turns, tmp_path):
     guest = shell_guest(script, tmp_path)
     with Session(find_engine("unicorn"), guest) as session:
-        for number in range(turns):  # a pause at each of 400 would pass the time limit
+        for number in range(turns):  # a pause at each would pass the time limit
             session.send(b"%d\n" % number)
             assert session.recvuntil(b"\n") == b"%d%d\n" % (number, number)
         assert session.finish().status == 0
