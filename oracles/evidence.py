@@ -19,8 +19,6 @@ _LOADER_COMPLAINT = re.compile(
 )
 _ENGINE_ERRORS = (b"Function not implemented", b"Exec format error")
 """qemu-user reports no missing system call or foreign `execve`; only the guest's words do."""
-_PROBES = ("riscv_hwprobe",)
-"""The C library asks at every start, and does without as it would on an older kernel."""
 _LOADER_STATUSES = (1, 127, 255)
 _SEARCHED = 4096
 
@@ -61,7 +59,7 @@ def _kept_from_reading(who: str, path: str) -> str:
 
 
 def _unsupported_calls(who: str, run: Observation) -> str | None:
-    calls = ", ".join(name for name in run.unsupported if name not in _PROBES)
+    calls = ", ".join(run.unsupported)
     if not calls:
         return None
     return f"{who} made system calls that this engine lacks ({calls}); try --engine qemu"

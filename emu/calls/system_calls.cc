@@ -6,6 +6,7 @@
 #include "emu/calls/table.h"
 #include "emu/cpu/cpu.h"
 #include "emu/kernel/kernel.h"
+#include "isa/feature_query.h"
 
 namespace rewritelab::emu {
 namespace {
@@ -225,11 +226,38 @@ Result sys_own_call(Thread& thread, uint64_t first, uint64_t second) {
   return thread.kernel.cpu->processor().own_call(first, second);
 }
 
+struct Feature {
+  int64_t key;
+  uint64_t value;
+};
+
+Result sys_query_features(Thread& thread, Pointer<Feature> features, uint64_t count,
+                          uint64_t mask_size, Buffer mask, uint32_t flags) {
+  AddressSpace& memory = thread.memory();
+  require(flags == 0, EINVAL);
+  require(mask_size == 0 ? !mask : (memory.load(mask) & kAllProcessors) != 0, EINVAL);
+  for (uint64_t i = 0; i < count; ++i) {
+    const int64_t key = memory.load(features + i).key;
+    const std::optional<uint64_t> value = isa::feature_query().value_of(key);
+    memory.store(features + i, {value ? key : -1, value.value_or(0)});
+  }
+  return 0;
+}
+
+// Only for what programs try and then do without. A call that they depend on must stay out of the
+// table, so that the result lists it and no verdict rests on a run that gave up early.
+template <int kError>
+Result switched_off(Thread& /*thread*/) {
+  return -kError;
+}
+
 }  // namespace
 
 Rows system_calls() {
   using enum Type;
   constexpr const char* kNoEffect = "no effect on scheduling";
+  constexpr const char* kNoLandlock = "always EOPNOTSUPP, as with Landlock switched off";
+  constexpr const char* kNoNodes = "always ENOSYS, as on a kernel without NUMA";
   Rows rows = {
       row<sys_uname>("uname", {address}),
       row<sys_sysinfo>("sysinfo", {address}).partial("the free memory is constant"),
@@ -253,6 +281,24 @@ Rows system_calls() {
       row<sys_sched_get_priority_min>("sched_get_priority_min", {integer}),
       row<sys_getpriority>("getpriority", {integer, integer}),
       row<sys_setpriority>("setpriority", {integer, integer, integer}).partial(kNoEffect),
+      row<sys_query_features>(isa::feature_query().call, {address, size, size, address, hex})
+          .partial("the keys of Linux 6.4; no flags"),
+      row<switched_off<EOPNOTSUPP>>("landlock_create_ruleset", {address, size, hex})
+          .partial(kNoLandlock),
+      row<switched_off<EOPNOTSUPP>>("landlock_add_rule", {descriptor, integer, address, hex})
+          .partial(kNoLandlock),
+      row<switched_off<EOPNOTSUPP>>("landlock_restrict_self", {descriptor, hex})
+          .partial(kNoLandlock),
+      row<switched_off<EPERM>>("io_uring_setup", {integer, address})
+          .partial("always EPERM, as with io_uring switched off"),
+      row<switched_off<ENOSYS>>("get_mempolicy", {address, address, size, address, hex})
+          .partial(kNoNodes),
+      row<switched_off<ENOSYS>>("set_mempolicy", {integer, address, size}).partial(kNoNodes),
+      row<switched_off<ENOSYS>>("mbind", {address, size, integer, address, size, hex})
+          .partial(kNoNodes),
+      row<switched_off<EOPNOTSUPP>>("name_to_handle_at",
+                                    {descriptor, string, address, address, hex})
+          .partial("always EOPNOTSUPP, as on a file system without handles"),
   };
   for (const isa::Machine* machine : isa::machines()) {
     if (machine->own_call != nullptr)

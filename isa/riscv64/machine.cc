@@ -3,6 +3,7 @@
 // Unicorn adds 4 to the PC before it reports any interrupt, whatever the instruction's size.
 #include <elf.h>
 
+#include "isa/feature_query.h"
 #include "isa/riscv64/processor.h"
 #include "isa/riscv64/syscall_numbers.h"
 
@@ -42,6 +43,22 @@ constexpr uint64_t extensions(std::string_view letters) {
   uint64_t bits = 0;
   for (const char letter : letters) bits |= uint64_t{1} << (letter - 'a');
   return bits;
+}
+
+std::optional<uint64_t> probe_hardware(int64_t key) {
+  enum Key : uint8_t { kVendor, kArchitecture, kImplementation, kBase, kExtensions, kMisaligned };
+  constexpr uint64_t kIma = 1;
+  constexpr uint64_t kFloatingPoint = 1;
+  constexpr uint64_t kCompressed = 2;
+  switch (key) {
+    case kVendor:
+    case kArchitecture:
+    case kImplementation:
+    case kMisaligned: return 0;  // not known
+    case kBase: return kIma;
+    case kExtensions: return kFloatingPoint | kCompressed;
+    default: return std::nullopt;
+  }
 }
 
 }  // namespace
@@ -100,3 +117,7 @@ const Machine& machine() {
 }
 
 }  // namespace rewritelab::isa::riscv64
+
+rewritelab::isa::FeatureQuery rewritelab::isa::feature_query() {
+  return {"riscv_hwprobe", riscv64::probe_hardware};
+}

@@ -17,9 +17,6 @@ _DEATH_FIELDS = ("why", "address", "module", "offset")
 # As in a shell: whoever pressed Ctrl-C or closed the pipe knows already.
 _QUIET_SIGNALS = (signal.SIGINT, signal.SIGPIPE)
 
-# The C library asks at every start, and does without.
-_ALWAYS_OPTIONAL = ("riscv_hwprobe",)
-
 _FLAG_OF_LIMIT = {
     "time limit": "--timeout",
     "memory limit": "--max-memory",
@@ -63,9 +60,8 @@ def remarks(program: str, isa: Isa, observation: Observation) -> Iterator[str]:
             f"run `rewritelab sysroot --isa {isa} DIR PACKAGE` and add --sysroot DIR"
         )
     # Programs try new calls and fall back, so this matters only when something went wrong.
-    missed = [name for name in observation.unsupported if name not in _ALWAYS_OPTIONAL]
-    if missed and observation.status != 0:
-        yield f"unsupported system calls: {_some(missed)}; try --engine qemu"
+    if observation.unsupported and observation.status != 0:
+        yield f"unsupported system calls: {_some(observation.unsupported)}; try --engine qemu"
     if observation.limit:
         limit = observation.limit
         raising = [flag for words, flag in _FLAG_OF_LIMIT.items() if words in limit]

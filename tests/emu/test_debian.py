@@ -22,8 +22,6 @@ from tests.support.toolchains import GUESTS
 WORK = GUESTS / "debian"
 PACKAGES = ("coreutils", "dash", "lua5.4", "sqlite3", "gzip", "xz-utils", "python3", "nginx")
 LIMITS = Limits(seconds=240)
-# Programs try these, and go on without them.
-OPTIONAL_CALLS = {"landlock_create_ruleset", "riscv_hwprobe"}
 
 COMMANDS = {
     "sort": ("sort", "--parallel=2", "-S1M", "-k2n", "words"),
@@ -79,7 +77,7 @@ def test_the_same_as_under_qemu(work, isa, tmp_path):
     assert theirs.status == (work == "a-missing-file"), theirs.stderr
     assert theirs.stdout
     assert (ours.stderr, ours.status, ours.stdout) == (theirs.stderr, theirs.status, theirs.stdout)
-    assert set(ours.unsupported) <= OPTIONAL_CALLS
+    assert not ours.unsupported
     for path, change in ours.files.items():
         twin = tmp_path / "qemu" / os.path.relpath(path, tmp_path / "unicorn")
         assert change.kind != "file" or change.content == twin.read_bytes()

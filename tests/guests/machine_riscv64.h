@@ -78,4 +78,14 @@ static inline void check_promised_features(void) {
   __asm__ volatile("amoadd.d %0, %0, (%1); fence.i" : "+r"(value) : "r"(&cell) : "memory");
   CHECK_EQ(value + cell, 7 + 0xf7);
   if (promises('v')) __asm__ volatile(".4byte 0xc0007057");  // vsetivli zero, 0, e8, m1
+
+  enum { HWPROBE = 258, BASE = 3, EXTENSIONS = 4, FD_AND_C = 3, VECTORS = 4 };
+  int64_t pairs[][2] = {{BASE, 0}, {EXTENSIONS, 0}, {1 << 20, 9}};
+  if (syscall(HWPROBE, pairs, 3, 0, NULL, 0) != 0) {
+    CHECK_EQ(errno, ENOSYS);  // before Linux 6.4
+    return;
+  }
+  CHECK_EQ(pairs[0][1], 1);
+  CHECK_EQ(pairs[1][1] & (FD_AND_C | VECTORS), FD_AND_C | (promises('v') ? VECTORS : 0));
+  CHECK(pairs[2][0] == -1 && pairs[2][1] == 0);
 }
