@@ -5,9 +5,10 @@
 
 #include <algorithm>
 
-#include "emu/calls/table.h"
+#include "emu/calls/process_descriptors.h"
 #include "emu/calls/usage.h"
 #include "emu/cpu/cpu.h"
+#include "emu/files/call_support.h"
 #include "emu/kernel/lifetime.h"
 #include "emu/kernel/loader.h"
 #include "emu/kernel/outcome.h"
@@ -18,7 +19,7 @@ namespace {
 // A guest's struct clone_args, as far as we read it.
 struct CloneRequest {
   uint64_t flags = 0;
-  uint64_t process_descriptor = 0;
+  Pointer<uint32_t> process_descriptor;
   Pointer<uint32_t> child_id;
   Pointer<uint32_t> parent_id;
   uint64_t exit_signal = 0;
@@ -60,9 +61,12 @@ Process& copy_process(Thread& thread, const CloneRequest& request) {
   return child;
 }
 
+bool can_hold_id(const AddressSpace& memory, Pointer<uint32_t> where) {
+  return memory.accessible(where.as<uint8_t>(), sizeof(int), Access::write) == sizeof(int);
+}
+
 void store_id(AddressSpace& memory, Pointer<uint32_t> where, int id) {
-  if (memory.accessible(where.as<uint8_t>(), sizeof id, Access::write) == sizeof id)
-    memory.store(where, id);
+  if (can_hold_id(memory, where)) memory.store(where, id);
 }
 
 Result await_vfork_child(Thread& thread) {
@@ -82,13 +86,19 @@ Result clone(Thread& thread, const CloneRequest& request) {
   const uint64_t flags = request.flags;
   require(!(flags & CLONE_THREAD) || flags & CLONE_SIGHAND, EINVAL);
   require(!(flags & CLONE_SIGHAND) || flags & CLONE_VM, EINVAL);
-  require(!(flags & CLONE_PIDFD) && request.exit_signal <= kSignalCount, EINVAL);
+  require(!(flags & CLONE_PIDFD && flags & (CLONE_THREAD | CLONE_DETACHED)), EINVAL);
+  require(request.exit_signal <= kSignalCount, EINVAL);
   require(!(flags & kNamespaces), EPERM);
   require(kernel.threads.size() < thread.process.limits[RLIMIT_NPROC].soft, EAGAIN);
   if (std::max(kernel.threads.size(), kernel.processes.size()) >= kernel.options.thread_limit) {
     kernel.limit_reached("the limit of " + std::to_string(kernel.options.thread_limit) +
                          " processes and threads was reached");
     return -EAGAIN;
+  }
+  // What may fail comes before there is a child.
+  if (flags & CLONE_PIDFD) {
+    free_descriptor(thread);
+    require(can_hold_id(thread.memory(), request.process_descriptor), EFAULT);
   }
 
   Thread& child =
@@ -108,6 +118,9 @@ Result clone(Thread& thread, const CloneRequest& request) {
   if (flags & CLONE_CHILD_CLEARTID) child.clear_on_exit = request.child_id;
   if (flags & CLONE_CHILD_SETTID) store_id(child.memory(), request.child_id, child.id);
   if (flags & CLONE_PARENT_SETTID) store_id(thread.memory(), request.parent_id, child.id);
+  if (flags & CLONE_PIDFD)
+    store_id(thread.memory(), request.process_descriptor,
+             add_process_descriptor(thread, child.id, 0));
   thread.call.progress = child.id;
   return flags & CLONE_VFORK ? await_vfork_child(thread) : child.id;
 }
@@ -115,7 +128,9 @@ Result clone(Thread& thread, const CloneRequest& request) {
 Result sys_clone(Thread& thread, uint32_t flags, uint64_t stack, Pointer<uint32_t> parent_id,
                  uint64_t fourth, uint64_t fifth) {
   if (!thread.kernel.machine.clone_takes_tls_last) std::swap(fourth, fifth);
+  require(!(flags & CLONE_PIDFD && flags & CLONE_PARENT_SETTID), EINVAL);
   return clone(thread, {.flags = flags & ~CSIGNAL,
+                        .process_descriptor = parent_id,
                         .child_id = {fourth},
                         .parent_id = parent_id,
                         .exit_signal = flags & CSIGNAL,
@@ -290,12 +305,25 @@ Result sys_waitid(Thread& thread, int type, int id, Pointer<SignalInfo> info, ui
   require((options & ~(kCommonWaitOptions | WEXITED | WNOWAIT)) == 0 &&
               options & (WEXITED | WSTOPPED | WCONTINUED),
           EINVAL);
+  constexpr int kByDescriptor = 3;  // P_PIDFD
+  bool may_not_wait = false;
+  if (type == kByDescriptor && id >= 0) {
+    // The descriptor may be closed during the wait.
+    if (!thread.call.resumed) {
+      thread.call.kept = std::make_shared<int>(process_behind(thread, id));
+      may_not_wait = thread.descriptors().get(id).flags & O_NONBLOCK && !(options & WNOHANG);
+    }
+    type = P_PID;
+    id = *static_cast<int*>(thread.call.kept.get());
+  }
+  if (may_not_wait) options |= WNOHANG;
   require(type == P_ALL || (type == P_PID && id > 0) || (type == P_PGID && id >= 0), EINVAL);
   Process* child = find_news(thread,
                              {thread.kernel, thread.process.id, static_cast<idtype_t>(type),
                               id == 0 ? thread.process.group : id, options},
                              usage);
   if (thread.wait) return 0;
+  if (child == nullptr && may_not_wait) return -EAGAIN;
   const SignalInfo news =
       child != nullptr ? child_news(*child, collect_news(thread, *child, (options & WNOWAIT) != 0))
                        : SignalInfo{};
@@ -340,10 +368,8 @@ Rows process_calls() {
   return {
       row<sys_clone>("clone", {clone_flags, address, address, address, address})
           .stops_cpu()
-          .partial("no namespaces or process descriptors"),
-      row<sys_clone3>("clone3", {address, size})
-          .stops_cpu()
-          .partial("no namespaces, process descriptors or chosen ids"),
+          .partial("no namespaces"),
+      row<sys_clone3>("clone3", {address, size}).stops_cpu().partial("no namespaces or chosen ids"),
       row<sys_fork>("fork", {}).stops_cpu(),
       row<sys_vfork>("vfork", {}).stops_cpu(),
       row<sys_unshare>("unshare", {clone_flags}).partial("no namespaces"),
@@ -356,8 +382,7 @@ Rows process_calls() {
       row<sys_exit>("exit", {integer}).stops_cpu().returns(nothing),
       row<sys_exit_group>("exit_group", {integer}).stops_cpu().returns(nothing),
       row<sys_wait4>("wait4", {integer, address, hex, address}),
-      row<sys_waitid>("waitid", {integer, integer, address, hex, address})
-          .partial("no process descriptors"),
+      row<sys_waitid>("waitid", {integer, integer, address, hex, address}),
       row<sys_set_tid_address>("set_tid_address", {address}),
       row<sys_rseq>("rseq", {address, size, hex, hex}).partial("the signature is not checked"),
       row<sys_sched_yield>("sched_yield", {}),

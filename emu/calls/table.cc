@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "emu/calls/process_descriptors.h"
 #include "emu/files/calls.h"
 
 namespace rewritelab::emu {
@@ -22,6 +23,7 @@ const std::vector<Subject>& subjects() {
       {"Sockets", socket_calls()},
       {"Memory", memory_calls()},
       {"Processes and threads", process_calls()},
+      {"Process descriptors", process_descriptor_calls()},
       {"Futexes", futex_calls()},
       {"Signals", signal_calls()},
       {"Time", time_calls()},

@@ -6,6 +6,7 @@
 
 #include "emu/files/call_support.h"
 #include "emu/files/names.h"
+#include "emu/files/path_rules.h"
 #include "emu/files/pipe.h"
 
 namespace rewritelab::emu {
@@ -20,15 +21,17 @@ Target name_at(Thread& thread, int directory, String path) {
   return target;
 }
 
-Result sys_openat(Thread& thread, int directory, String path, uint32_t guest_flags, uint32_t mode) {
-  const int flags = open_flags_from_guest(thread.kernel.machine, guest_flags);
+constexpr int kKeptFlags = O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_APPEND | O_NONBLOCK | O_SYNC |
+                           O_ASYNC | O_DIRECT | O_NOFOLLOW | O_NOATIME | O_PATH | O_TMPFILE;
+
+Result open_file(Thread& thread, int directory, String path, int flags, uint32_t mode,
+                 unsigned rules) {
   auto file = static_pointer_cast<OpenFile>(thread.call.kept);
   if (!file) {
-    const Path wanted = path_at(thread, directory, path);
+    Path wanted = path_at(thread, directory, path);
+    if (rules & kStartIsRoot) wanted.start = path_at(thread, directory, ".").start;
     free_descriptor(thread);
-    constexpr int kKept = O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_APPEND | O_NONBLOCK | O_SYNC |
-                          O_ASYNC | O_DIRECT | O_NOFOLLOW | O_NOATIME | O_PATH | O_TMPFILE;
-    file = open_path(volume_of(thread), wanted, flags & kKept, masked(thread, mode));
+    file = open_path(volume_of(thread), wanted, flags & kKeptFlags, masked(thread, mode), rules);
     if (!file) return -ENOENT;
   }
   const auto* end = dynamic_cast<PipeEnd*>(file.get());
@@ -37,6 +40,36 @@ Result sys_openat(Thread& thread, int directory, String path, uint32_t guest_fla
     return thread.block({"the other end of a FIFO", [end] { return end->has_met_partner(); }});
   }
   return add_descriptor(thread, std::move(file), flags & O_CLOEXEC);
+}
+
+Result sys_openat(Thread& thread, int directory, String path, uint32_t flags, uint32_t mode) {
+  return open_file(thread, directory, path, open_flags_from_guest(thread.kernel.machine, flags),
+                   mode, 0);
+}
+
+struct OpenRequest {
+  uint64_t flags;
+  uint64_t mode;
+  uint64_t rules;
+};
+
+// Unlike openat, it refuses whatever it would ignore.
+Result sys_openat2(Thread& thread, int directory, String path, Pointer<OpenRequest> pointer,
+                   uint64_t size) {
+  require(size >= sizeof(OpenRequest), EINVAL);
+  require(size <= kPageSize, E2BIG);
+  for (uint64_t at = sizeof(OpenRequest); at < size; ++at)
+    require(thread.memory().load(pointer.as<uint8_t>() + at) == 0, E2BIG);
+  const auto [guest_flags, mode, rules] = thread.memory().load(pointer);
+  const int flags = open_flags_from_guest(thread.kernel.machine, guest_flags);
+  const int known = flags & O_PATH ? O_PATH | O_DIRECTORY | O_NOFOLLOW : kKeptFlags | O_NOCTTY;
+  require(guest_flags <= UINT32_MAX && !(flags & ~(known | O_CLOEXEC)), EINVAL);
+  const bool creating = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE;
+  require(mode <= (creating ? 07777U : 0U), EINVAL);
+  require(rules < 2 * uint64_t{kCachedOnly} && !(rules & kBeneathStart && rules & kStartIsRoot),
+          EINVAL);
+  require(!(rules & kCachedOnly && (creating || flags & O_TRUNC)), EAGAIN);
+  return open_file(thread, directory, path, flags, mode, rules);
 }
 
 Result sys_creat(Thread& thread, String path, uint32_t mode) {
@@ -187,6 +220,8 @@ Rows name_calls() {
           .partial("no O_TMPFILE in writable folders"),
       row<Here<sys_openat>::call>("open", {string, open_flags, mode})
           .partial("no O_TMPFILE in writable folders"),
+      row<sys_openat2>("openat2", {descriptor, string, address, size})
+          .partial("as `openat`; RESOLVE_NO_XDEV does not see the host's mounts"),
       row<sys_creat>("creat", {string, mode}),
       row<sys_mkdirat>("mkdirat", {descriptor, string, mode}),
       row<Here<sys_mkdirat>::call>("mkdir", {string, mode}),

@@ -125,6 +125,8 @@ size_t RegularFile::read_host(uint64_t offset, std::span<uint8_t> bytes) const {
     const ssize_t count = ::pread(host_.get(), &bytes[done], bytes.size() - done, offset + done);
     if (count == 0 || (count < 0 && errno != EINTR)) break;
     if (count > 0) done += count;
+    // A short read that stops where the file is known to end needs no second one to confirm it.
+    if (count > 0 && !edited_ && offset + done == attributes.size) break;
   }
   return done;
 }

@@ -26,6 +26,11 @@ def _lacks_protection_keys():
     return "ospke" not in words and "epan" not in words
 
 
+def _lacks_ipv6_loopback():
+    addresses = Path("/proc/net/if_inet6")
+    return not addresses.exists() or f"{1:032x}" not in addresses.read_text()
+
+
 DIFFERENCES = (
     Difference("changing_code.c", ("execute_only",), "execute-only pages are readable"),
     Difference(
@@ -50,6 +55,13 @@ DIFFERENCES = (
     Difference("processes.c", ("vfork_shares_memory_and_waits",), "vfork is fork"),
     Difference("proc.c", ("the_name_of_a_thread",), "the name is qemu's own"),
     Difference("processes.c", ("clone3",), "it has no clone3"),
+    Difference("processes.c", ("cloning_gives_a_descriptor",), "it has no CLONE_PIDFD"),
+    Difference("links.c", ("opening_under_rules",), "it has no openat2"),
+    *(
+        Difference("sockets.c", ("tcp_over_ipv6",), "this machine has no ::1", ALL, engine)
+        for engine in ("native", "qemu")
+        if _lacks_ipv6_loopback()
+    ),
     Difference(
         "machine_state.c",
         ("a_handler_changes_a_vector_register",),

@@ -2,6 +2,8 @@
 #include "file_helpers.h"
 //
 #include <dirent.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
 
 static int count_entries(DIR* listing) {
   int count = 0;
@@ -163,6 +165,37 @@ CASE(exchanging) {
   CHECK_OK(renameat2(AT_FDCWD, "left", AT_FDCWD, "right", RENAME_EXCHANGE));
   CHECK_TEXT(text_of("right"), "L");
   CHECK_TEXT(text_of("left/in"), "R");
+}
+
+static int open_under(int folder, const char* path, uint64_t rules) {
+  const struct open_how how = {.flags = O_RDONLY, .resolve = rules};
+  const int file = syscall(SYS_openat2, folder, path, &how, sizeof how);
+  return file < 0 ? -1 : close(file);
+}
+
+CASE(opening_under_rules) {
+  CHECK_OK(mkdir("pen", 0700));
+  CHECK_OK(mkdir("pen/inner", 0700));
+  close(file_with("pen/kept", "in"));
+  close(file_with("loose", "out"));
+  CHECK_OK(symlink("../kept", "pen/inner/near"));
+  CHECK_OK(symlink("../../loose", "pen/inner/far"));
+  CHECK_OK(symlink("/kept", "pen/inner/absolute"));
+  const int pen = CHECK_OK(open("pen", O_PATH));
+  CHECK_OK(open_under(pen, "inner/far", RESOLVE_NO_XDEV));
+  CHECK_OK(open_under(pen, "inner/near", RESOLVE_BENEATH));
+  CHECK_FAILS(open_under(pen, "inner/near", RESOLVE_NO_SYMLINKS), ELOOP);
+  CHECK_FAILS(open_under(pen, "inner/far", RESOLVE_BENEATH), EXDEV);
+  CHECK_FAILS(open_under(pen, "inner/absolute", RESOLVE_BENEATH), EXDEV);
+  CHECK_FAILS(open_under(pen, "./../pen/kept", RESOLVE_BENEATH), EXDEV);
+  CHECK_OK(open_under(pen, "inner/absolute", RESOLVE_IN_ROOT));
+  CHECK_OK(open_under(pen, "/../../kept", RESOLVE_IN_ROOT));
+  CHECK_FAILS(open_under(pen, "inner/far", RESOLVE_IN_ROOT), ENOENT);
+  CHECK_FAILS(open_under(pen, "/proc/self/stat", RESOLVE_NO_XDEV), EXDEV);
+  CHECK_FAILS(open_under(pen, "kept", RESOLVE_BENEATH | RESOLVE_IN_ROOT), EINVAL);
+  CHECK_FAILS(syscall(SYS_openat2, pen, "kept", (uint64_t[]){0, 0600, 0}, 24), EINVAL);
+  CHECK_FAILS(syscall(SYS_openat2, pen, "kept", (uint64_t[]){0, 0, 0, 1}, 32), E2BIG);
+  close(pen);
 }
 
 int main(int argc, char** argv) { return run_cases(argc, argv); }

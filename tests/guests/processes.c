@@ -2,6 +2,7 @@
 #include "check.h"
 //
 #include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -191,6 +192,37 @@ CASE(name_and_processors) {
   CHECK_TEXT(name, "renamed");
   CHECK_OK(sched_getaffinity(0, sizeof processors, &processors));
   CHECK(CPU_ISSET(sched_getcpu(), &processors));
+}
+
+CASE(process_descriptors) {
+  const pid_t child = start_child(wait_for_ever);
+  CHECK_FAILS(syscall(SYS_pidfd_open, child, 1), EINVAL);
+  const int handle = CHECK_OK(syscall(SYS_pidfd_open, child, O_NONBLOCK));
+  CHECK_EQ(fcntl(handle, F_GETFD), FD_CLOEXEC);
+  struct pollfd ended = {handle, POLLIN, 0};
+  siginfo_t info;
+  CHECK_EQ(poll(&ended, 1, 0), 0);
+  CHECK_FAILS(waitid(P_PIDFD, handle, &info, WEXITED), EAGAIN);
+  CHECK_FAILS(waitid(P_PIDFD, 1, &info, WEXITED), EBADF);
+  CHECK_FAILS(syscall(SYS_pidfd_send_signal, 1, 0, NULL, 0), EBADF);
+  CHECK_OK(syscall(SYS_pidfd_send_signal, handle, SIGKILL, NULL, 0));
+  CHECK_EQ(poll(&ended, 1, -1), 1);
+  CHECK_OK(waitid(P_PIDFD, handle, &info, WEXITED));
+  CHECK(info.si_pid == child && info.si_code == CLD_KILLED && info.si_status == SIGKILL);
+  CHECK_FAILS(waitid(P_PIDFD, handle, &info, WEXITED), ECHILD);
+  CHECK_FAILS(syscall(SYS_pidfd_send_signal, handle, 0, NULL, 0), ESRCH);
+  CHECK_FAILS(syscall(SYS_pidfd_open, child, 0), ESRCH);
+  close(handle);
+}
+
+CASE(cloning_gives_a_descriptor) {
+  int handle = -1;
+  const pid_t child = CHECK_OK(syscall(SYS_clone, CLONE_PIDFD | SIGCHLD, 0, &handle, 0, 0));
+  if (child == 0) _exit(handle == -1 ? 7 : 1);
+  siginfo_t info;
+  CHECK_OK(waitid(P_PIDFD, handle, &info, WEXITED));
+  CHECK(info.si_pid == child && info.si_code == CLD_EXITED && info.si_status == 7);
+  CHECK_OK(close(handle));
 }
 
 int main(int argc, char** argv) { return run_cases(argc, argv); }

@@ -260,4 +260,26 @@ CASE(udp) {
   close(client);
 }
 
+CASE(tcp_over_ipv6) {
+  struct sockaddr_in6 address = {.sin6_family = AF_INET6, .sin6_addr = IN6ADDR_LOOPBACK_INIT};
+  socklen_t size = sizeof address;
+  const int listener = CHECK_OK(socket(AF_INET6, SOCK_STREAM, 0));
+  CHECK_OK(bind(listener, (struct sockaddr*)&address, size));
+  CHECK_OK(getsockname(listener, (struct sockaddr*)&address, &size));
+  CHECK_OK(listen(listener, 1));
+  const pid_t sender = IN_CHILD({
+    const int client = CHECK_OK(socket(AF_INET6, SOCK_STREAM, 0));
+    CHECK_OK(connect(client, (struct sockaddr*)&address, size));
+    put(client, "six");
+  });
+  struct sockaddr_in6 peer;
+  const int served = CHECK_OK(accept(listener, (struct sockaddr*)&peer, &size));
+  CHECK(size == sizeof peer && peer.sin6_family == AF_INET6);
+  CHECK(IN6_IS_ADDR_LOOPBACK(&peer.sin6_addr) && peer.sin6_port != address.sin6_port);
+  CHECK_TEXT(take(served), "six");
+  CHECK_EQ(ending_of(sender), 0);
+  close(served);
+  close(listener);
+}
+
 int main(int argc, char** argv) { return run_cases(argc, argv); }
