@@ -32,8 +32,7 @@ void Assembler::link(Link::Form form, Target target, uint32_t operand) {
 }
 
 uint64_t Assembler::address_of(Label label) const {
-  const Position position = labels_[static_cast<uint32_t>(label)];
-  return base_ + position.plain + (position.links == 0 ? 0 : links_[position.links - 1].grown);
+  return address_of(labels_[static_cast<uint32_t>(label)]);
 }
 
 uint64_t Assembler::address_of(Target target) const {
@@ -41,25 +40,26 @@ uint64_t Assembler::address_of(Target target) const {
 }
 
 uint64_t Assembler::destination(const PlacedLink& placed) const {
-  return placed.to_label ? address_of(static_cast<Label>(placed.target)) : placed.target;
+  return placed.to_label ? address_of(std::bit_cast<Position>(placed.target)) : placed.target;
 }
 
 // Places every link at its present size, then grows those that fall short. True if none did.
 bool Assembler::lay_out() {
   uint32_t grown = 0;
+  grown_.assign(1, 0);
   for (PlacedLink& placed : links_) {
     if (placed.link.form == Link::Form::kAlign) {
       const uint64_t address = base_ + placed.plain + grown;
       placed.size = align_up(address, placed.link.operand) - address;
     }
-    placed.grown = grown += placed.size;
+    grown_.push_back(grown += placed.size);
   }
 
   bool settled = true;
   Encoder::Buffer buffer;
-  for (PlacedLink& placed : links_) {
+  for (size_t number = 0; PlacedLink& placed : links_) {
+    const uint64_t from = base_ + placed.plain + grown_[number++];
     if (placed.link.form == Link::Form::kAlign) continue;
-    const uint64_t from = base_ + placed.plain + placed.grown - placed.size;
     const uint64_t to = destination(placed);
     const size_t size = encoder_.encode(placed.link, from, to, placed.size, buffer);
     if (size == 0) throw Refusal(to, "out of reach of the moved code; the program is too large");
@@ -71,13 +71,17 @@ bool Assembler::lay_out() {
 
 Bytes Assembler::finish(uint64_t base) {
   base_ = base;
-  for (PlacedLink& placed : links_)
-    placed.link.may_spill = placed.to_label && padded_[placed.target];
+  grown_.reserve(links_.size() + 1);
+  for (PlacedLink& placed : links_) {
+    if (!placed.to_label) continue;
+    placed.link.may_spill = padded_[placed.target];
+    placed.target = std::bit_cast<uint64_t>(labels_[placed.target]);
+  }
   while (!lay_out()) {
   }
 
   Bytes code;
-  code.reserve(plain_.size() + (links_.empty() ? 0 : links_.back().grown));
+  code.reserve(plain_.size() + grown_.back());
   size_t copied = 0;
   Encoder::Buffer buffer;
   for (const PlacedLink& placed : links_) {

@@ -82,21 +82,24 @@ class Assembler {
     uint32_t links;  // links before it
   };
   struct PlacedLink {
-    uint64_t target;
+    uint64_t target;  // an address, or a label; during layout, that label's Position
     Link link;
     uint32_t plain;
-    uint32_t grown;  // the sizes of all links up to and including this one
     uint8_t size;
     bool to_label;
   };
 
   bool lay_out();
+  uint64_t address_of(Position position) const {
+    return base_ + position.plain + grown_[position.links];
+  }
   uint64_t destination(const PlacedLink& placed) const;
 
   const Encoder& encoder_;
   uint64_t base_ = 0;
   Bytes plain_;
   std::deque<PlacedLink> links_;
+  std::vector<uint32_t> grown_;  // by link: the sizes of all that come before it
   std::deque<Position> labels_;
   std::vector<bool> padded_;
   std::vector<StackNote> stack_notes_;

@@ -39,13 +39,14 @@ class Engine {
 
   // Leaving a function in place pins more of its neighbors, so this repeats until nothing changes.
   std::vector<isa::ElfWriter::Piece> run(std::string_view spec) {
-    for (;;) {
+    for (std::vector<bool> analyzed;;) {
       const std::vector<bool> moves = concessions_.moves();
       if (std::ranges::count(moves, true) == 0) {
         throw Refusal(module_.listing.elf.header().e_entry, "no function can be moved soundly");
       }
-      frames_ = analyze_frames(module_, moves);
+      if (moves != analyzed) frames_ = analyze_frames(module_, analyzed = moves);
       Plan plan(module_, passes_, concessions_);
+      check_room(plan);
       if (!plan.is_settled()) continue;
 
       RuntimeImage::Part code = runtime_.code();

@@ -53,6 +53,31 @@ Height result(const FrameState& state, const Listing& listing, Index index,
   }
 }
 
+FrameState after_change(const FrameState& state, const Listing& listing, Index index) {
+  const isa::Architecture& architecture = listing.architecture;
+  const Instruction instruction = listing.decode(index);
+  const auto writes = [&](Register number) {
+    return (instruction.writes & isa::set_of(number)) != 0;
+  };
+  const auto new_height = [&](Register number) {
+    return instruction.destination == number ? result(state, listing, index, instruction)
+                                             : kForeign;
+  };
+
+  FrameState next = state;
+  next.stack = writes(architecture.stack_pointer) ? new_height(architecture.stack_pointer)
+                                                  : shifted(state.stack, instruction.stack_change);
+  if (writes(architecture.frame_pointer)) next.frame = new_height(architecture.frame_pointer);
+  if (next.stack.is_known() && next.stack.offset > 0) next.stack = kForeign;
+  if (writes(architecture.link_register)) {
+    next.overwritten = instruction.operation != Operation::kLoad;
+    next.exposed |= !next.overwritten;
+    // A callee entered with our own stack pointer is mistaken for us.
+    next.unseen |= isa::is_call(instruction.flow) && state.stack.is_zero();
+  }
+  return next;
+}
+
 }  // namespace
 
 bool FrameState::merge(const FrameState& other) {
@@ -67,38 +92,16 @@ bool FrameState::merge(const FrameState& other) {
 }
 
 FrameState FrameState::after(const Listing& listing, Index index) const {
-  const isa::Architecture& architecture = listing.architecture;
-  const Instruction instruction = listing.decode(index);
-  const auto writes = [&](Register number) {
-    return (instruction.writes & isa::set_of(number)) != 0;
-  };
-  const auto new_height = [&](Register number) {
-    return instruction.destination == number ? result(*this, listing, index, instruction)
-                                             : kForeign;
-  };
-
-  FrameState next = *this;
-  next.stack = writes(architecture.stack_pointer) ? new_height(architecture.stack_pointer)
-                                                  : shifted(stack, instruction.stack_change);
-  if (writes(architecture.frame_pointer)) next.frame = new_height(architecture.frame_pointer);
-  if (next.stack.is_known() && next.stack.offset > 0) next.stack = kForeign;
-  next.had_frame |= !next.stack.is_zero();
-
-  const bool calls = isa::is_call(instruction.flow);
-  if (architecture.link_register == isa::kNoRegister) {
+  const Slot& slot = listing[index];
+  FrameState next = slot.changes_frame ? after_change(*this, listing, index) : *this;
+  if (listing.architecture.link_register == isa::kNoRegister) {
     // A loop gives signal handlers and other threads time to write.
-    const bool loops =
-        isa::has_target(instruction.flow) && instruction.target <= instruction.address;
-    next.exposed |= instruction.stores || calls || instruction.flow == Flow::kSyscall ||
-                    instruction.flow == Flow::kTrap || (loops && instruction.flow == Flow::kBranch);
-  } else if (writes(architecture.link_register)) {
-    next.overwritten = instruction.operation != Operation::kLoad;
-    next.exposed |= !next.overwritten;
-    // A callee entered with our own stack pointer is mistaken for us.
-    next.unseen |= calls && stack.is_zero();
-  } else if (calls) {
+    const bool loops = slot.flow == Flow::kBranch && slot.target <= index;
+    next.exposed |= slot.stores || slot.may_not_return() || slot.flow == Flow::kSyscall || loops;
+  } else if (isa::is_call(slot.flow) && !slot.changes_frame) {
     next.stack = blurred(stack);  // a helper with a link register of its own may build the frame
   }
+  next.had_frame |= !next.stack.is_zero();
   return next;
 }
 

@@ -151,7 +151,8 @@ class FrameAnalysis {
 
   void propagate(Index index) {
     const Slot& slot = listing_[index];
-    const Function& function = *module_.function_of(index);
+    if (current_ == nullptr || !current_->holds(index)) current_ = module_.function_of(index);
+    const Function& function = *current_;
     const FrameState state = states_[index].after(listing_, index);
 
     if (slot.flow == Flow::kIndirectJump) return dispatch(function, state);
@@ -292,6 +293,7 @@ class FrameAnalysis {
   std::vector<FrameState> states_;      // before each slot
   std::vector<FrameState> dispatches_;  // by function, over its indirect jumps
   std::vector<Index> pending_;
+  const Function* current_ = nullptr;  // of the slot last propagated
   std::vector<std::pair<Index, FrameState>> postponed_;
 };
 

@@ -1,6 +1,7 @@
 #include "rewriters/analysis/listing.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "isa/errors.h"
 
@@ -20,7 +21,7 @@ Listing::Listing(const isa::Elf& elf, std::vector<uint64_t> boundaries)
   find_ranges();
   sweep_all(boundaries);
   resynchronize(boundaries);
-  slots_.shrink_to_fit();
+
   resolve_targets();
 }
 
@@ -54,30 +55,48 @@ void Listing::find_ranges() {
   }
 }
 
-void Listing::sweep(const CodeRange& range, const std::vector<uint64_t>& boundaries) {
+Slot Listing::make_slot(const Instruction& instruction) const {
+  const bool suspect = instruction.unusual || instruction.flow == Flow::kInvalid;
+  const isa::RegisterSet frame = isa::set_of(architecture.stack_pointer) |
+                                 isa::set_of(architecture.frame_pointer) |
+                                 isa::set_of(architecture.link_register);
+  // Until all slots exist, `target` holds an offset.
+  const uint64_t target = instruction.target - image_base_;
+  Slot slot{static_cast<uint32_t>(instruction.address - image_base_), kNoIndex};
+  if (isa::has_target(instruction.flow) && target < kLargestImage) slot.target = target;
+  slot.size = instruction.size;
+  slot.flow = instruction.flow;
+  slot.pc_relative = instruction.pc_relative;
+  slot.stores = instruction.stores;
+  slot.changes_frame = (instruction.writes & frame) != 0 || instruction.stack_change != 0;
+  slot.forms_address =
+      instruction.operation == Operation::kHighPart ||
+      (instruction.operation == Operation::kConstant && is_executable(instruction.immediate)) ||
+      is_executable(instruction.access) || is_executable(instruction.literal);
+  slot.marks = instruction.padding ? kPadding : suspect ? kSuspect : 0;
+  return slot;
+}
+
+// Takes over those of the `earlier` slots that are still in step.
+void Listing::sweep(const CodeRange& range, const std::vector<uint64_t>& boundaries,
+                    std::span<const Slot> earlier) {
   auto boundary = std::ranges::upper_bound(boundaries, range.begin);
-  for (uint64_t address = range.begin; address < range.end;) {
+  auto old = std::ranges::lower_bound(earlier, range.begin - image_base_, {}, &Slot::offset);
+  for (uint64_t address = range.begin; address < range.end; address += slots_.back().size) {
     while (boundary != boundaries.end() &&
            (*boundary <= address || *boundary % architecture.alignment != 0)) {
       ++boundary;
     }
     const uint64_t limit =
         boundary == boundaries.end() ? range.end : std::min(*boundary, range.end);
-    const Instruction instruction =
-        architecture.decode({range.bytes + (address - range.begin), limit - address}, address);
-    const bool suspect = instruction.unusual || instruction.flow == Flow::kInvalid;
-    // Until all slots exist, `target` holds an offset.
-    const uint64_t target = instruction.target - image_base_;
-    slots_.push_back({.offset = static_cast<uint32_t>(address - image_base_),
-                      .target = isa::has_target(instruction.flow) && target < kLargestImage
-                                    ? static_cast<Index>(target)
-                                    : kNoIndex,
-                      .size = instruction.size,
-                      .flow = instruction.flow,
-                      .marks = static_cast<uint16_t>(instruction.padding ? kPadding
-                                                     : suspect           ? kSuspect
-                                                                         : 0)});
-    address += instruction.size;
+    while (old != earlier.end() && image_base_ + old->offset < address) ++old;
+    if (old != earlier.end() && image_base_ + old->offset == address &&
+        address + old->size <= limit) {
+      slots_.push_back(*old);
+    } else {
+      const ByteView bytes(range.bytes + (address - range.begin), limit - address);
+      slots_.push_back(make_slot(architecture.decode(bytes, address)));
+    }
   }
   slots_.back().marks |= kLast;
 }
@@ -99,9 +118,12 @@ void Listing::resynchronize(std::vector<uint64_t>& boundaries) {
 
 void Listing::sweep_all(std::vector<uint64_t>& boundaries) {
   std::ranges::sort(boundaries);
-  slots_.clear();
+  const std::vector<Slot> earlier = std::exchange(slots_, {});
+  size_t bytes = 0;
+  for (const CodeRange& range : ranges_) bytes += range.end - range.begin;
+  slots_.reserve(bytes / architecture.alignment);  // what stays untouched costs no memory
   buckets_.clear();
-  for (const CodeRange& range : ranges_) sweep(range, boundaries);
+  for (const CodeRange& range : ranges_) sweep(range, boundaries, earlier);
   for (Index index = 0; index < size(); ++index) {
     buckets_.resize((slots_[index].offset - slots_[0].offset) / kBucketSize + 1, index);
   }
@@ -126,8 +148,16 @@ void Listing::resolve_targets() {
 }
 
 const Listing::CodeRange* Listing::range_of(uint64_t address) const {
+  if (ranges_.empty() || address < ranges_.front().begin || address >= ranges_.back().end) {
+    return nullptr;
+  }
   const auto after = std::ranges::upper_bound(ranges_, address, {}, &Range::begin);
   return after != ranges_.begin() && after[-1].holds(address) ? &after[-1] : nullptr;
+}
+
+ByteView Listing::bytes(Index index) const {
+  const CodeRange& range = *range_of(address(index));
+  return {range.bytes + (address(index) - range.begin), slots_[index].size};
 }
 
 Instruction Listing::decode(Index index) const {

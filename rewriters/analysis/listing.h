@@ -44,8 +44,12 @@ enum Mark : uint16_t {
 struct Slot {
   uint32_t offset;  // from the start of the image
   Index target;     // of a direct transfer; kNoIndex if no slot starts there
-  uint8_t size;
-  Flow flow;
+  uint8_t size : 4;
+  Flow flow : 4;
+  // These spare most slots a second decoding.
+  bool pc_relative : 1, stores : 1;
+  bool changes_frame : 1;  // the stack pointer, the frame pointer or the link register
+  bool forms_address : 1;
   uint16_t marks;
 
   bool has(unsigned any) const { return (marks & any) != 0; }
@@ -72,6 +76,7 @@ class Listing {
   uint64_t image_base() const { return image_base_; }
   uint64_t address(Index index) const { return image_base_ + slots_[index].offset; }
   uint64_t end(Index index) const { return address(index) + slots_[index].size; }
+  ByteView bytes(Index index) const;
   Instruction decode(Index index) const;
 
   bool is_executable(uint64_t address) const { return range_of(address) != nullptr; }
@@ -99,7 +104,9 @@ class Listing {
   };
 
   void find_ranges();
-  void sweep(const CodeRange& range, const std::vector<uint64_t>& boundaries);
+  void sweep(const CodeRange& range, const std::vector<uint64_t>& boundaries,
+             std::span<const Slot> earlier);
+  Slot make_slot(const Instruction& instruction) const;
   void sweep_all(std::vector<uint64_t>& boundaries);
   void resynchronize(std::vector<uint64_t>& boundaries);
   bool may_follow_data(Index index) const;

@@ -70,11 +70,13 @@ class AddressTracker {
     for (Index index = 0; index < listing_.size(); ++index) {
       const Slot& slot = listing_[index];
       if (slot.has(kPadding)) continue;
-      if (!slot.has(kSuspect)) step(index, listing_.decode(index));
+      if (!slot.has(kSuspect) && (slot.forms_address || tracked_ != 0))
+        step(index, listing_.decode(index));
       if (slot.falls_through() && !isa::is_call(slot.flow)) continue;
       // High parts are often set far ahead of their use, in registers that outlive calls.
-      for (Value& value : values_) {
-        if (value.kind != Kind::kHighPart) value = {};
+      for (isa::RegisterSet rest = tracked_; rest != 0; rest &= rest - 1) {
+        const Register number = std::countr_zero(rest);
+        if (values_[number].kind != Kind::kHighPart) tracked_ &= ~isa::set_of(number);
       }
     }
     return std::move(summed_);
@@ -89,7 +91,7 @@ class AddressTracker {
   };
 
   Value value_of(Register number) const {
-    return number < values_.size() ? values_[number] : Value{};
+    return (tracked_ & isa::set_of(number)) != 0 ? values_[number] : Value{};
   }
 
   void mark(Index from, uint64_t address, Mark mark) {
@@ -101,17 +103,17 @@ class AddressTracker {
       mark(index, instruction.access, kData);
     }
     if (fixed_) mark(index, instruction.literal, kAddressTaken);
-    for (isa::RegisterSet rest = instruction.pointers; rest != 0; rest &= rest - 1) {
+    for (isa::RegisterSet rest = instruction.pointers & tracked_; rest != 0; rest &= rest - 1) {
       const Value base = values_[std::countr_zero(rest)];
-      if (base.kind == Kind::kUnknown) continue;
+
       mark(index, base.address + (base.kind == Kind::kHighPart ? instruction.immediate : 0), kData);
     }
 
     const Value result = evaluate(index, instruction);
-    for (isa::RegisterSet rest = instruction.writes; rest != 0; rest &= rest - 1) {
-      values_[std::countr_zero(rest)] = {};
-    }
+    tracked_ &= ~instruction.writes;
     if (result.kind == Kind::kUnknown) return;
+    if (result.kind != Kind::kHighPart && !listing_.is_executable(result.address)) return;
+    tracked_ |= isa::set_of(instruction.destination);
     values_[instruction.destination] = result;
     if (result.kind == Kind::kExact) mark(index, result.address, kAddressTaken);
   }
@@ -147,6 +149,7 @@ class AddressTracker {
 
   Listing& listing_;
   bool fixed_;
+  isa::RegisterSet tracked_ = 0;
   std::array<Value, 32> values_{};
   std::vector<Sum> summed_;
 };

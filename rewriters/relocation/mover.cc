@@ -120,18 +120,18 @@ void Mover::emit_side_doors(const Function& function) {
 
 void Mover::emit_slot(const Function& function, Index index) {
   const Slot& slot = listing_[index];
-  const Instruction instruction = listing_.decode(index);
+  const uint64_t address = listing_.address(index);
   // Padding is made anew, so that loops stay aligned.
   if (index > function.begin && listing_[index - 1].has(kPadding) && slot.has(kBranchTarget)) {
-    note_inserted(instruction.address);
-    out_.align(std::min<uint64_t>(instruction.address & -instruction.address, kFunctionAlignment));
+    note_inserted(address);
+    out_.align(std::min<uint64_t>(address & -address, kFunctionAlignment));
   }
   if (bodies_[index] != kNoLabel) out_.bind(bodies_[index]);
 
   std::optional<isa::Label> after;
   if (plan_.has(index, Plan::kHooks)) {
     after = out_.new_label();
-    note_inserted(instruction.address);
+    note_inserted(address);
     for (const auto& pass : passes_) {
       if (pass->wants(index)) pass->before(index, *after, out_);
     }
@@ -139,10 +139,12 @@ void Mover::emit_slot(const Function& function, Index index) {
 
   const bool dropped = slot.has(kPadding) && slot.flow == Flow::kNext;
   if (plan_.has(index, Plan::kStays)) {
-    note_inserted(instruction.address);
-    out_.jump({instruction.address, plan_.scratch_for_unmoved(index)});
-  } else if (dropped || instruction.pc_relative || instruction.flow == Flow::kIndirectCall) {
-    note_inserted(instruction.address);
+    note_inserted(address);
+    out_.jump({address, plan_.scratch_for_unmoved(index)});
+  } else if (dropped || slot.pc_relative || slot.flow == Flow::kIndirectCall ||
+             slot.flow == Flow::kIndirectJump) {
+    const Instruction instruction = listing_.decode(index);
+    note_inserted(address);
     const bool entering =
         slot.flow == Flow::kCall || (frames_.roles[index] & Frames::kEntersFunction) != 0;
     const isa::Target target = isa::has_target(slot.flow)
@@ -150,8 +152,8 @@ void Mover::emit_slot(const Function& function, Index index) {
                                    : isa::Target{};
     if (!dropped) encoder_.relocate(instruction, target, out_);
   } else {
-    if (!copying_) map_.note(out_, MAP_COPY, instruction.address);
-    encoder_.relocate(instruction, {}, out_);
+    if (!copying_) map_.note(out_, MAP_COPY, address);
+    out_.bytes(listing_.bytes(index));
     copying_ = slot.flow == Flow::kNext || slot.flow == Flow::kSyscall;
   }
 

@@ -11,6 +11,53 @@ namespace {
 constexpr size_t kSmallestIsland = 5;
 constexpr int kIslandCandidates = 512;
 
+// Vacated slots up to the next pin, and the padding after them.
+struct Room {
+  Index first, next;
+  uint64_t end;
+};
+
+bool is_vacated(const Plan& plan, Index index) {
+  return plan.has(index, Plan::kMoves) && !plan.has(index, Plan::kStays);
+}
+
+Room room_from(const Plan& plan, Index first) {
+  const Listing& listing = plan.module.listing;
+  Index last = first;
+  while (is_vacated(plan, listing.next(last)) && !plan.has(last + 1, Plan::kPinned)) ++last;
+  if (!listing[last].falls_through()) {
+    Index end = last;
+    const auto is_spare = [&](Index index) {
+      return index != kNoIndex && (listing[index].marks & ~kLast) == kPadding;
+    };
+    while (is_spare(listing.next(end))) ++end;
+    // Zeros that lead up to something else than code may be part of it.
+    const Index next = listing.next(end);
+    if (next != kNoIndex && listing[next].has(kReached | kCalled | kAddressTaken) &&
+        !listing[next].has(kData | kPadding)) {
+      last = end;
+    }
+  }
+  return {first, last + 1, listing.end(last)};
+}
+
+bool can_stay(const Plan& plan, const Room& room) {
+  const Listing& listing = plan.module.listing;
+  if (plan.has(room.first, Plan::kEntryHooks)) return false;
+  const auto still_works = [&](Index index) {
+    return !plan.has(index, Plan::kMoves) || plan.has(index, Plan::kPinned) ||
+           (plan.has(index, Plan::kStays) && !plan.has(index, Plan::kHooks)) ||
+           (index >= room.first && index < room.next);
+  };
+  for (Index index = room.first; index < room.next; ++index) {
+    const Slot& slot = listing[index];
+    if (plan.has(index, Plan::kHooks) || !still_works(slot.target)) return false;
+  }
+  const Index last = room.next - 1;
+  return !listing.decode(last).prefix &&
+         (!listing[last].falls_through() || still_works(listing.next(last)));
+}
+
 class TrampolineWriter {
  public:
   TrampolineWriter(Plan& plan, Mover& mover, isa::ElfWriter& file)
@@ -23,11 +70,11 @@ class TrampolineWriter {
   void run() {
     for (Index index = 0; index < listing_.size();) {
       if (plan_.has(index, Plan::kStays)) retarget_call(index);
-      if (!is_vacated(index)) {
+      if (!is_vacated(plan_, index)) {
         ++index;
         continue;
       }
-      const Room room = room_from(index);
+      const Room room = room_from(plan_, index);
       if (plan_.has(index, Plan::kPinned)) {
         place(room);
       } else {
@@ -44,38 +91,10 @@ class TrampolineWriter {
   }
 
  private:
-  // Vacated slots up to the next pin, and the padding after them.
-  struct Room {
-    Index first, next;
-    uint64_t end;
-  };
   struct Waiting {
     Index index, neighbor;
     uint64_t address, end;
   };
-
-  bool is_vacated(Index index) const {
-    return plan_.has(index, Plan::kMoves) && !plan_.has(index, Plan::kStays);
-  }
-
-  Room room_from(Index first) const {
-    Index last = first;
-    while (is_vacated(listing_.next(last)) && !plan_.has(last + 1, Plan::kPinned)) ++last;
-    if (!listing_[last].falls_through()) {
-      Index end = last;
-      const auto is_spare = [&](Index index) {
-        return index != kNoIndex && (listing_[index].marks & ~kLast) == kPadding;
-      };
-      while (is_spare(listing_.next(end))) ++end;
-      // Zeros that lead up to something else than code may be part of it.
-      const Index next = listing_.next(end);
-      if (next != kNoIndex && listing_[next].has(kReached | kCalled | kAddressTaken) &&
-          !listing_[next].has(kData | kPadding)) {
-        last = end;
-      }
-    }
-    return {first, last + 1, listing_.end(last)};
-  }
 
   void write(uint64_t address, ByteView bytes) {
     std::ranges::copy(bytes, file_.patch(address, bytes.size()).begin());
@@ -125,27 +144,11 @@ class TrampolineWriter {
       if (link.scratch != isa::kNoRegister || link.may_spill) {
         mover_.address_map().note_jump(address, jump + size - address, address);
       }
-    } else if (!can_stay(room)) {
+    } else if (!can_stay(plan_, room)) {
       write(address, marker);
       fill_with_traps(jump, room.end);
       waiting_.push_back({room.first, listing_.next(room.next - 1), jump, room.end});
     }
-  }
-
-  bool can_stay(const Room& room) const {
-    if (plan_.has(room.first, Plan::kEntryHooks)) return false;
-    const auto still_works = [&](Index index) {
-      return !plan_.has(index, Plan::kMoves) || plan_.has(index, Plan::kPinned) ||
-             (plan_.has(index, Plan::kStays) && !plan_.has(index, Plan::kHooks)) ||
-             (index >= room.first && index < room.next);
-    };
-    for (Index index = room.first; index < room.next; ++index) {
-      const Slot& slot = listing_[index];
-      if (plan_.has(index, Plan::kHooks) || !still_works(slot.target)) return false;
-    }
-    const Index last = room.next - 1;
-    return !listing_.decode(last).prefix &&
-           (!listing_[last].falls_through() || still_works(listing_.next(last)));
   }
 
   bool place_with_island(const Waiting& pin) {
@@ -196,6 +199,21 @@ class TrampolineWriter {
 };
 
 }  // namespace
+
+void check_room(Plan& plan) {
+  const Listing& listing = plan.module.listing;
+  isa::Encoder::Buffer buffer;
+  const size_t shortest = listing.architecture.encoder.encode({}, 0, 0, 0, buffer);
+  for (Index index = 0; index < listing.size(); ++index) {
+    if (listing[index].size >= shortest || !plan.has(index, Plan::kPinned) ||
+        !is_vacated(plan, index))
+      continue;
+    const Room room = room_from(plan, index);
+    if (room.end - listing.address(index) < shortest && !can_stay(plan, room)) {
+      plan.make_room(index, listing.next(room.next - 1));
+    }
+  }
+}
 
 void write_trampolines(Plan& plan, Mover& mover, isa::ElfWriter& file) {
   TrampolineWriter(plan, mover, file).run();

@@ -6,6 +6,10 @@
 
 namespace rewritelab::rewriters {
 
+// Makes `plan` concede for the pins at which not even the shortest jump fits. That needs no code,
+// so it saves most of the rounds that would end in `write_trampolines`.
+void check_room(Plan& plan);
+
 // A pin with too little room makes `plan` concede, and the file is then of no use.
 void write_trampolines(Plan& plan, Mover& mover, isa::ElfWriter& file);
 

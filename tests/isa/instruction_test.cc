@@ -46,8 +46,10 @@ std::string disagreement(const Judge& judge, ByteView bytes, bool must_be_valid)
   if (has_target(ours.flow) != is_direct(judge, *theirs)) return "flow: " + text;
   if (has_target(ours.flow))
     return ours.target == judge.target(*theirs, kAddress) ? "" : "target: " + text;
-  const bool relative = theirs->operands.find("rip") != std::string::npos ||
-                        among(theirs->mnemonic, "adr adrp auipc");
+  // SVE has an `adr` of its own, on vector registers.
+  const bool relative =
+      theirs->operands.find("rip") != std::string::npos ||
+      (among(theirs->mnemonic, "adr adrp auipc") && !theirs->operands.starts_with('z'));
   if (relative && !ours.pc_relative && !ours.padding && !ours.marker) return "relative: " + text;
   return {};
 }
