@@ -10,6 +10,8 @@
 #include <array>
 #include <climits>
 
+#include "emu/files/read_ahead.h"
+
 namespace rewritelab::emu {
 namespace {
 
@@ -75,6 +77,7 @@ void HostName::set_times(int64_t accessed, int64_t modified) const {
 }
 
 int HostFolder::descriptor() {
+  read_ahead.forget();
   if (!descriptor_) {
     const HostFolder* in_use = last_used;  // rename and link need two at once
     descriptor_ = place.open(O_PATH | O_DIRECTORY);

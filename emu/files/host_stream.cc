@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "emu/files/read_ahead.h"
 #include "emu/files/regular_file.h"
 
 namespace rewritelab::emu {
@@ -31,9 +32,11 @@ class OpenHostStream final : public OpenFile {
     return stream_.write(bytes);
   }
   int64_t read_at(uint64_t offset, std::span<uint8_t> bytes) override {
+    read_ahead.forget();
     return or_errno(::pread(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset)));
   }
   int64_t write_at(uint64_t offset, ByteView bytes) override {
+    read_ahead.forget();
     return or_errno(::pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset)));
   }
   int64_t seek(int64_t offset, int whence) override {
@@ -54,6 +57,7 @@ class OpenHostStream final : public OpenFile {
     return wanted & POLLIN ? "input from the host" : "the host to take its output";
   }
   void truncate(uint64_t size) override {
+    read_ahead.forget();
     host_checked(::ftruncate(descriptor_, static_cast<off_t>(size)));
   }
 
@@ -121,6 +125,7 @@ HostStream::~HostStream() {
 
 Status HostStream::status() {
   struct stat host{};
+  read_ahead.forget();
   if (type() == S_IFREG && ::fstat(descriptor_, &host) == 0) {
     attributes.size = host.st_size;
     attributes.blocks = align_up(attributes.size, attributes.block_size) / 512;
@@ -141,6 +146,7 @@ unsigned HostStream::ask_host(short events, int milliseconds) const {
 
 // Whether a read would return at once. If not, the scheduler is asked to watch the descriptor.
 bool HostStream::input_arrives() {
+  read_ahead.forget();
   if (type() == S_IFREG) return true;
   const bool patient = has_pieces_ && !silent_ && (!dialogue_ || burst_ >= kBulk);
   silent_ = !ask_host(POLLIN, patient ? kPatienceMilliseconds : 0);
@@ -173,6 +179,7 @@ int64_t HostStream::read(std::span<uint8_t> bytes) {
 // Waits for a slow reader with all guests stopped, so that they cannot tell. Only a signal to the
 // lab cuts that short.
 int64_t HostStream::write(ByteView bytes) {
+  read_ahead.forget();
   size_t done = 0;
   while (done < bytes.size()) {
     const ssize_t count = ::write(descriptor_, &bytes[done], bytes.size() - done);

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "emu/files/read_ahead.h"
+
 namespace rewritelab::emu {
 namespace {
 
@@ -60,6 +62,7 @@ RegularFile::RegularFile(Volume& volume, const Status& status, HostName origin, 
 RegularFile::~RegularFile() { volume_.refund(pages_.size() * kPage); }
 
 void RegularFile::adopt(HostDescriptor descriptor, bool writable) {
+  read_ahead.forget();
   host_ = std::move(descriptor);
   host_writable_ = writable;
 }
@@ -92,6 +95,7 @@ FilePointer RegularFile::open(const Location& location, int flags) {
 }
 
 uint64_t RegularFile::size() {
+  read_ahead.forget();
   struct stat status{};
   if (!edited_ && host_ && ::fstat(host_.get(), &status) == 0) attributes.size = status.st_size;
   return attributes.size;
@@ -120,6 +124,7 @@ void RegularFile::flush() {
 }
 
 size_t RegularFile::read_host(uint64_t offset, std::span<uint8_t> bytes) const {
+  read_ahead.forget();
   size_t done = 0;
   while (done < bytes.size()) {
     const ssize_t count = ::pread(host_.get(), &bytes[done], bytes.size() - done, offset + done);
@@ -138,7 +143,12 @@ void RegularFile::read_beneath(uint64_t offset, std::span<uint8_t> bytes) const 
 }
 
 size_t RegularFile::read_stored(uint64_t offset, std::span<uint8_t> bytes) {
-  if (!edited_) return read_host(offset, bytes);
+  if (!edited_) {
+    if (bytes.size() > ReadAhead::kLargestRead) return read_host(offset, bytes);
+    return read_ahead.read(this, offset, bytes, [this](uint64_t at, std::span<uint8_t> room) {
+      return read_host(at, room);
+    });
+  }
   if (offset >= attributes.size) return 0;
   const size_t total = std::min(bytes.size(), attributes.size - offset);
   auto next = pages_.lower_bound(offset / kPage);
@@ -170,6 +180,7 @@ void RegularFile::begin_editing() {
 }
 
 int64_t RegularFile::store(uint64_t offset, ByteView bytes) {
+  read_ahead.forget();
   if (writes_through_) {
     const ssize_t count = ::pwrite(host_.get(), bytes.data(), bytes.size(), offset);
     return count < 0 ? -errno : count;

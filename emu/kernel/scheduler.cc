@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "emu/cpu/cpu.h"
+#include "emu/files/read_ahead.h"
 #include "emu/kernel/host_signals.h"
 #include "emu/kernel/lifetime.h"
 #include "emu/kernel/outcome.h"
@@ -83,6 +84,7 @@ int64_t Scheduler::choose_slice() {
 void Scheduler::take_turn(Thread& thread) {
   Cpu& cpu = *kernel_.cpu;
   kernel_.current = &thread;
+  read_ahead.forget();
   cpu.load(thread.registers, thread.memory());
   if (std::exchange(last_thread_, thread.id) != thread.id) restart_sequence(thread);
   if (thread.wait) dispatcher_.resume(thread);

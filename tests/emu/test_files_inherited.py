@@ -107,3 +107,13 @@ def test_a_terminal_stays_a_terminal():
     assert not termios.tcgetattr(theirs)[3] & termios.ECHO
     os.close(ours)
     os.close(theirs)
+
+
+def test_small_reads_see_what_the_host_changed_before_it_spoke(tmp_path):
+    (tmp_path / "data").write_text("one\nold\n")
+    script = "exec 3<data; read a <&3; echo $a; read go; read b <&3; echo $b"
+    with Session(find_engine("unicorn"), shell_guest(script, tmp_path)) as session:
+        assert session.recvuntil(b"\n") == b"one\n"
+        (tmp_path / "data").write_text("one\nnew\n")
+        session.send(b"go\n")
+        assert session.finish().stdout == b"one\nnew\n"
