@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "emu/calls/process_descriptors.h"
+#include "emu/calls/shared_memory_calls.h"
 #include "emu/files/calls.h"
 
 namespace rewritelab::emu {
@@ -22,6 +23,7 @@ const std::vector<Subject>& subjects() {
       {"Events", event_calls()},
       {"Sockets", socket_calls()},
       {"Memory", memory_calls()},
+      {"System V shared memory", shared_memory_calls()},
       {"Processes and threads", process_calls()},
       {"Process descriptors", process_descriptor_calls()},
       {"Futexes", futex_calls()},

@@ -2,6 +2,7 @@
 #include "check.h"
 //
 #include <fcntl.h>
+#include <sys/shm.h>
 #include <sys/syscall.h>
 
 #include "probe.h"
@@ -180,6 +181,46 @@ CASE(the_heap_grows) {
     block = larger;
   }
   free(block);
+}
+
+CASE(system_v_segments) {
+  CHECK_FAILS(shmget(IPC_PRIVATE, 0, 0600), EINVAL);
+  const int id = CHECK_OK(shmget(IPC_PRIVATE, PAGE + 1, 0600));
+  char* first = (char*)CHECK_OK(shmat(id, NULL, 0));
+  CHECK_OK(shmctl(id, IPC_RMID, NULL));  // it lives while it is attached
+  char* second = (char*)CHECK_OK(shmat(id, NULL, SHM_RDONLY));
+  const pid_t child = CHECK_OK(fork());
+  if (child == 0) {
+    first[PAGE] = 7;
+    _exit(0);
+  }
+  CHECK_EQ(ending_of(child), 0);
+  CHECK_EQ(second[PAGE], 7);
+  CHECK_EQ(signal_from(writing, second), SIGSEGV);
+  struct shmid_ds status;
+  CHECK_OK(shmctl(id, IPC_STAT, &status));
+  CHECK(status.shm_segsz == PAGE + 1 && status.shm_cpid == getpid());
+  CHECK_EQ(status.shm_nattch, 2);
+  CHECK_EQ(status.shm_perm.mode, SHM_DEST | 0600);
+  CHECK_FAILS(shmdt(first + PAGE), EINVAL);
+  CHECK_OK(shmdt(first));
+  CHECK_EQ(signal_from(reading, first + PAGE), SIGSEGV);
+  CHECK_OK(shmdt(second));
+  CHECK_FAILS(shmctl(id, IPC_STAT, &status), EINVAL);
+}
+
+CASE(a_key_names_one_segment) {
+  key_t key = 0x72770000;
+  int id = -1;
+  do {
+    id = shmget(++key, PAGE, IPC_CREAT | IPC_EXCL | 0600);
+  } while (id < 0 && errno == EEXIST);
+  CHECK_OK(id);
+  CHECK_EQ(shmget(key, 0, 0), id);
+  CHECK_FAILS(shmget(key, PAGE, IPC_CREAT | IPC_EXCL | 0600), EEXIST);
+  CHECK_FAILS(shmget(key, 2 * PAGE, 0), EINVAL);
+  CHECK_OK(shmctl(id, IPC_RMID, NULL));
+  CHECK_FAILS(shmctl(id, IPC_RMID, NULL), EINVAL);
 }
 
 int main(int argc, char** argv) { return run_cases(argc, argv); }
