@@ -19,31 +19,28 @@ from tests.support.debian import busybox
 
 
 def large_program(isa, size):
-    """A stripped static program of at least `size` bytes, made of copies of libasan.
-
-    That library is mostly code, and needs few GOT entries, of which aarch64 has only so many. The
-    program is never run.
-    """
+    """A stripped static program of at least `size` bytes, made of copies of libstdc++."""
 
     def link(folder):
         def tool(name, *arguments):
             subprocess.run([f"{isa.triple}-{name}", *arguments], cwd=folder, check=True)
 
         (folder / "main.cc").write_text("int main() {}\n")
-        whole = ["-Wl,--force-group-allocation,--whole-archive", "-l:libasan.a"]
+        whole = ["-Wl,--force-group-allocation,--whole-archive", "-l:libstdc++.a"]
         tool("g++", "-r", *whole, "-o", "copy.o")
         # With every name local, the copies do not clash. Unique symbols must be weakened first.
         tool("objcopy", "--strip-debug", "--weaken", "copy.o")
         tool("objcopy", "--keep-global-symbol=main", "copy.o")
-        lenient = "-Wl,--unresolved-symbols=ignore-all"
+        # The program never runs. With libc, so many copies would overflow aarch64's GOT.
+        libraries = ["-nostdlib", "-Wl,--unresolved-symbols=ignore-all,-e,main"]
         copies = 1
         while True:
-            tool("g++", "-static", "-s", lenient, "main.cc", *["copy.o"] * copies, "-o", "large")
+            tool("g++", "-static", "-s", *libraries, "main.cc", *["copy.o"] * copies, "-o", "large")
             if (reached := (folder / "large").stat().st_size) >= size:
                 return
             copies = max(copies + 1, copies * size // reached)
 
-    return cached("bench", ("libasan", isa.name, size), link) / "large"
+    return cached("bench", ("bare", isa.name, size), link) / "large"
 
 
 def compare(isa, name, program, defense, rounds, output):
@@ -72,7 +69,7 @@ def main():
             for isa in options.isa:
                 small = busybox(isa)
                 large = large_program(isa, 10 * small.stat().st_size)
-                for name, program in (("busybox", small), ("libasan copies", large)):
+                for name, program in (("busybox", small), ("libstdc++ copies", large)):
                     compare(isa, name, program, defense, options.rounds, Path(folder, "out"))
 
 
