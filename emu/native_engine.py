@@ -13,10 +13,10 @@ from pathlib import Path
 
 from rewritelab.emu.engine import HostEngine, Launch
 from rewritelab.emu.guest import Guest
-from rewritelab.emu.sysroots import HOST_ROOT, resolve_inside
 from rewritelab.isa import Isa, host_isa
 from rewritelab.isa.elf import read_elf
 from rewritelab.isa.errors import LabError
+from rewritelab.isa.sysroots import HOST_ROOT, resolve_inside
 
 _ADDR_NO_RANDOMIZE = 0x40000
 _QUERY = -1

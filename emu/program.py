@@ -7,11 +7,11 @@ from pathlib import Path
 
 from rewritelab.emu.engine import Engine
 from rewritelab.emu.guest import Guest
-from rewritelab.emu.sysroots import chosen_sysroot, find_sysroot, resolve_inside
 from rewritelab.isa import Isa
 from rewritelab.isa.elf import ElfFile, parse_elf, read_elf
 from rewritelab.isa.errors import BadInput, LabError
 from rewritelab.isa.files import read_file
+from rewritelab.isa.sysroots import chosen_sysroot, find_sysroot, resolve_inside
 
 # As in the kernel: the length of a #! line, and how many scripts may interpret one another.
 _LONGEST_LINE = 256

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from rewritelab.emu.engine import HostEngine, Launch
 from rewritelab.emu.guest import Guest
-from rewritelab.emu.sysroots import HOST_ROOT
 from rewritelab.isa import Isa
+from rewritelab.isa.sysroots import HOST_ROOT
 
 
 def find_qemu(isa: Isa) -> str | None:

@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from rewritelab.emu.sysroots import HOST_ROOT
 from rewritelab.isa import ISAS, Isa
 from rewritelab.isa.errors import BadInput, LabError
+from rewritelab.isa.sysroots import HOST_ROOT
 
 _SCRIPT = Path(__file__).with_name("debian-root")
 _NAME = re.compile(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+]")

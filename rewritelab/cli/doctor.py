@@ -10,9 +10,9 @@ from rewritelab.cli import options
 from rewritelab.cli.output import STDOUT, printable, write_json
 from rewritelab.emu.capabilities import CAPABILITIES, Checkup, examine
 from rewritelab.emu.engine import ENGINES
-from rewritelab.emu.sysroots import find_sysroot
 from rewritelab.isa import ISAS
 from rewritelab.isa.errors import LabError
+from rewritelab.isa.sysroots import find_sysroot
 
 _EXAMPLES = """\b
 Examples:

@@ -13,8 +13,8 @@ from rewritelab.emu.engine import find_engine
 from rewritelab.emu.foreground import own_environment, run_in_foreground
 from rewritelab.emu.guest import Guest
 from rewritelab.emu.program import follow_scripts
-from rewritelab.emu.sysroots import find_sysroot
 from rewritelab.isa.files import check_output
+from rewritelab.isa.sysroots import find_sysroot
 
 
 def run_program(

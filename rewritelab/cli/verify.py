@@ -16,9 +16,9 @@ from rewritelab.cli.output import STDOUT, write_json
 from rewritelab.cli.verify_report import as_json, as_text
 from rewritelab.emu.engine import find_engine
 from rewritelab.emu.guest import FIXED_ENVIRONMENT, Guest, Limits
-from rewritelab.emu.sysroots import find_sysroot
 from rewritelab.isa.elf import read_elf
 from rewritelab.isa.errors import BadInput
+from rewritelab.isa.sysroots import find_sysroot
 from rewritelab.oracles.verification import Verdict, verify_defense, verify_file
 
 _MAX_STDIN = 256 << 20

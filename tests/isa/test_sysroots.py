@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from rewritelab.emu.sysroots import find_sysroot, resolve_inside
 from rewritelab.isa import host_isa
 from rewritelab.isa.errors import BadInput
+from rewritelab.isa.sysroots import find_sysroot, resolve_inside
 
 
 def test_the_order_of_lookup(isa, tmp_path, monkeypatch):
