@@ -8,5 +8,7 @@ def describe(
     list[str],
     list[tuple[int, int, int, int, int]],
     list[tuple[str, int, int, int]],
+    str,
+    str,
 ]: ...
 def symbols(data: bytes, /) -> list[tuple[str, int, int, bool]]: ...

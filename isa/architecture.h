@@ -32,6 +32,8 @@ class Encoder {
   virtual Bytes replacement_marker(const Instruction& marker) const {
     return {marker.bytes, marker.bytes + marker.size};
   }
+  // Lets any indirect branch land here, where markers are enforced.
+  virtual void accept_indirect_branches(Assembler&) const {}
   // A far jump that had no scratch register lands this many bytes early, on the pad that undoes its
   // spill.
   virtual void spill_pad(Assembler&) const {}
@@ -82,7 +84,7 @@ struct Architecture {
     int rt_sigaction, rt_sigreturn, exit, exit_group;
   } syscalls;
   struct {
-    uint32_t relative, irelative, jump_slot;
+    uint32_t relative, irelative, jump_slot, absolute;
   } relocations;
 
   // Never fails: bytes that are no instruction come back as kInvalid, `alignment` bytes long.

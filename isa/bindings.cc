@@ -22,8 +22,13 @@ nb::tuple describe(const nb::bytes& data) {
   }
   nb::list needed;
   for (const std::string_view name : elf.dynamic_strings(DT_NEEDED)) needed.append(decoded(name));
+  const auto path = [&](int64_t tag) {
+    const auto paths = elf.dynamic_strings(tag);
+    return decoded(paths.empty() ? "" : paths.back());
+  };
   return nb::make_tuple(elf.header().e_machine, elf.position_independent(), elf.header().e_entry,
-                        decoded(elf.interpreter()), needed, segments, sections);
+                        decoded(elf.interpreter()), needed, segments, sections, path(DT_RPATH),
+                        path(DT_RUNPATH));
 }
 
 nb::list symbols(const nb::bytes& data) {

@@ -53,6 +53,8 @@ class ElfFile:
     needed: tuple[str, ...]
     segments: tuple[Segment, ...]
     sections: tuple[Section, ...]
+    rpath: str | None = None
+    runpath: str | None = None
 
     @cached_property
     def symbols(self) -> tuple[Symbol, ...]:
@@ -85,7 +87,7 @@ def read_elf(path: Path) -> ElfFile:
 
 def parse_elf(data: bytes, path: Path) -> ElfFile:
     try:
-        machine, pie, entry, interpreter, needed, segments, sections = _elf.describe(data)
+        machine, pie, entry, interpreter, needed, segments, sections, *paths = _elf.describe(data)
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
     isa = next((isa for isa in ISAS if isa.elf_machine == machine), None)
@@ -102,4 +104,5 @@ def parse_elf(data: bytes, path: Path) -> ElfFile:
         tuple(needed),
         tuple(Segment(*segment) for segment in segments),
         tuple(Section(*section) for section in sections),
+        *(path or None for path in paths),
     )

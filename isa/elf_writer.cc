@@ -132,14 +132,31 @@ void ElfWriter::add_segment(const std::string& name, uint64_t address, uint32_t 
 
 void ElfWriter::describe(uint32_t type, uint64_t address, uint64_t size) {
   const Elf64_Shdr& host = sections_.back();
+  const uint32_t flags = (host.sh_flags & SHF_WRITE) != 0 ? PF_R | PF_W : PF_R;
   const Elf64_Phdr segment{
-      type, PF_R, host.sh_offset + (address - host.sh_addr), address, address, size, size, 4};
+      type, flags, host.sh_offset + (address - host.sh_addr), address, address, size, size, 4};
   const auto present = std::ranges::find(segments_, type, &Elf64_Phdr::p_type);
   if (present == segments_.end()) {
     segments_.push_back(segment);
   } else {
     *present = segment;
   }
+}
+
+void ElfWriter::move_section(uint64_t old_address, uint64_t address, uint64_t size) {
+  const uint16_t number = section_at(old_address);
+  if (number == SHN_UNDEF || sections_[number].sh_addr != old_address) return;
+  sections_[number].sh_offset = sections_.back().sh_offset + (address - sections_.back().sh_addr);
+  sections_[number].sh_addr = address;
+  sections_[number].sh_size = size;
+}
+
+uint16_t ElfWriter::section_at(uint64_t address) const {
+  const auto found = std::ranges::find_if(sections_, [&](const Elf64_Shdr& section) {
+    return (section.sh_flags & SHF_ALLOC) != 0 && section.sh_type != SHT_NOBITS &&
+           address - section.sh_addr < section.sh_size;
+  });
+  return found == sections_.end() ? SHN_UNDEF : found - sections_.begin();
 }
 
 void ElfWriter::add_section(const std::string& name, Bytes contents) {

@@ -19,6 +19,9 @@ class ElfWriter {
   void add_segment(const std::string& name, uint64_t address, uint32_t flags, Bytes contents);
   // Points the one program header of this type at a part of the last segment added.
   void describe(uint32_t type, uint64_t address, uint64_t size);
+  // Says that the section at `old_address`, if any, is now a part of the last segment added.
+  void move_section(uint64_t old_address, uint64_t address, uint64_t size);
+  uint16_t section_at(uint64_t address) const;
   // Adds a section that is not loaded.
   void add_section(const std::string& name, Bytes contents);
   void set_entry(uint64_t address) { header_.e_entry = address; }

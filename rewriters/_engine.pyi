@@ -1,1 +1,7 @@
-def relocate(data: bytes, layers: list[tuple[str, dict[str, str]]], spec: str, /) -> bytes: ...
+def relocate(
+    data: bytes,
+    layers: list[tuple[str, dict[str, str]]],
+    spec: str,
+    search_path: bytes,
+    /,
+) -> bytes: ...

@@ -39,10 +39,6 @@ void admit(const isa::Elf& elf) {
       holds(elf.bytes().first(std::min<size_t>(elf.bytes().size(), 1024)), "UPX!")) {
     throw Refusal("a packed file: its code exists only at run time; unpack it first");
   }
-  if (!elf.interpreter().empty() || !elf.dynamic_strings(DT_NEEDED).empty() ||
-      elf.header().e_entry == 0) {
-    throw Refusal("it is dynamically linked; only static and static-PIE programs can be rewritten");
-  }
 }
 
 }  // namespace rewritelab::rewriters

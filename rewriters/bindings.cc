@@ -16,15 +16,14 @@ namespace {
 
 nb::object relocate(const nb::bytes& data,
                     const std::vector<std::pair<std::string, Options>>& named,
-                    const std::string& spec) {
-  std::vector<Layer> layers;
-  layers.reserve(named.size());
-  for (const auto& [defense, options] : named) layers.push_back({defense, options});
+                    const std::string& spec, const nb::bytes& search_path) {
+  Request request{.spec = spec, .search_path = {search_path.c_str(), search_path.size()}};
+  for (const auto& [defense, options] : named) request.layers.push_back({defense, options});
   std::vector<isa::ElfWriter::Piece> pieces;
   {
     const ByteView bytes = view_of(data);
     const nb::gil_scoped_release unlocked;
-    pieces = rewrite(isa::Elf(bytes), layers, spec);
+    pieces = rewrite(isa::Elf(bytes), request);
   }
   size_t size = 0;
   for (const auto& piece : pieces) size = std::max(size, piece.offset + piece.bytes.size());

@@ -28,7 +28,7 @@ class Pass {
  public:
   virtual ~Pass() = default;
 
-  // Runs before any of the program's code.
+  // Runs before any of the module's code; perhaps twice, and for other modules too.
   virtual void at_start(isa::Assembler&) const {}
 
   virtual bool wants_entries(const Function&) const { return false; }

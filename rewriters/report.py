@@ -33,6 +33,14 @@ class RewrittenModule:
 
 
 @dataclass(frozen=True)
+class UnprotectedModule:
+    path: Path
+    reason: str
+
+
+@dataclass(frozen=True)
 class Report:
     modules: tuple[RewrittenModule, ...]
     """The program first. For the defense `none`, a copy with no functions."""
+    unprotected: tuple[UnprotectedModule, ...] = ()
+    """What the program loads at start that was left as it is."""

@@ -4,6 +4,7 @@
 
 #include "isa/errors.h"
 #include "rewriters/admission.h"
+#include "rewriters/linkage.h"
 #include "rewriters/manifest.h"
 #include "rewriters/relocation/trampolines.h"
 #include "rewriters/shadow_stack/pass.h"
@@ -29,16 +30,18 @@ Passes make_passes(const std::vector<Layer>& layers, const PassContext& context)
 
 class Engine {
  public:
-  Engine(const isa::Elf& elf, const std::vector<Layer>& layers)
-      : module_(elf), runtime_(module_.listing.architecture, new_file().free_address()) {
-    passes_ = make_passes(layers, {module_, runtime_, frames_});
+  Engine(const isa::Elf& elf, const Request& request)
+      : request_(request),
+        module_(elf),
+        runtime_(module_.listing.architecture, new_file().free_address()) {
+    passes_ = make_passes(request.layers, {module_, runtime_, frames_});
     for (const Function& function : module_.functions) {
       concessions_.stay_reasons.push_back(function.obstacle);
     }
   }
 
   // Leaving a function in place pins more of its neighbors, so this repeats until nothing changes.
-  std::vector<isa::ElfWriter::Piece> run(std::string_view spec) {
+  std::vector<isa::ElfWriter::Piece> run() {
     for (std::vector<bool> analyzed;;) {
       const std::vector<bool> moves = concessions_.moves();
       if (std::ranges::count(moves, true) == 0) {
@@ -52,14 +55,24 @@ class Engine {
       RuntimeImage::Part code = runtime_.code();
       code.bytes.resize(align_up(code.bytes.size(), 16));
       Mover mover(plan, passes_, frames_);
+      const isa::Elf& elf = module_.listing.elf;
+      const isa::Label starter = mover.add_starter(
+          request_.is_dynamic() ? runtime_.address_of("finish_starting") : elf.header().e_entry);
       append_bytes(code.bytes, mover.assemble(code.address + code.bytes.size()));
       isa::ElfWriter file = new_file();
       write_trampolines(plan, mover, file);
       if (!plan.is_settled()) continue;
 
       add_segments(file, mover, std::move(code));
-      file.add_section(kManifestSection, encode_manifest(spec, manifest(mover)));
-      file.set_entry(mover.start_address());
+      if (request_.is_dynamic()) {
+        add_linkage(
+            elf, module_.listing.architecture,
+            {request_.search_path, runtime_.address_of("this_module"), mover.address_of(starter)},
+            file);
+      } else {
+        file.set_entry(mover.address_of(starter));
+      }
+      file.add_section(kManifestSection, encode_manifest(request_.spec, manifest(mover)));
       return file.finish();
     }
   }
@@ -72,7 +85,8 @@ class Engine {
 
   isa::ElfWriter new_file() const {
     const Listing& listing = module_.listing;
-    return {listing.elf, listing.architecture.largest_page_size, kNewSegments};
+    return {listing.elf, listing.architecture.largest_page_size,
+            kNewSegments + (request_.is_dynamic() ? kLinkageSegments : 0)};
   }
 
   void add_segments(isa::ElfWriter& file, Mover& mover, RuntimeImage::Part code) const {
@@ -115,6 +129,7 @@ class Engine {
     return entries;
   }
 
+  const Request& request_;
   Module module_;
   RuntimeImage runtime_;
   Frames frames_;
@@ -124,10 +139,9 @@ class Engine {
 
 }  // namespace
 
-std::vector<isa::ElfWriter::Piece> rewrite(const isa::Elf& elf, const std::vector<Layer>& layers,
-                                           std::string_view spec) {
+std::vector<isa::ElfWriter::Piece> rewrite(const isa::Elf& elf, const Request& request) {
   admit(elf);
-  return Engine(elf, layers).run(spec);
+  return Engine(elf, request).run();
 }
 
 }  // namespace rewritelab::rewriters

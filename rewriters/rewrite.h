@@ -11,8 +11,15 @@ struct Layer {
   Options options;
 };
 
-// `spec` is how the manifest names the layers. Throws BadInput or Refusal.
-std::vector<isa::ElfWriter::Piece> rewrite(const isa::Elf& elf, const std::vector<Layer>& layers,
-                                           std::string_view spec);
+struct Request {
+  std::vector<Layer> layers;
+  std::string spec;         // how the manifest names the layers
+  std::string search_path;  // for the module's libraries; empty for a static program
+
+  bool is_dynamic() const { return !search_path.empty(); }
+};
+
+// Throws BadInput or Refusal.
+std::vector<isa::ElfWriter::Piece> rewrite(const isa::Elf& elf, const Request& request);
 
 }  // namespace rewritelab::rewriters

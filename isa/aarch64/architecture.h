@@ -46,7 +46,8 @@ inline Architecture describe() {
           .markers_enforced = true,
           .trap_byte = 0,
           .syscalls = {134, 139, 93, 94},
-          .relocations = {R_AARCH64_RELATIVE, R_AARCH64_IRELATIVE, R_AARCH64_JUMP_SLOT},
+          .relocations = {R_AARCH64_RELATIVE, R_AARCH64_IRELATIVE, R_AARCH64_JUMP_SLOT,
+                          R_AARCH64_ABS64},
           .decode = decode,
           .encoder = encoder(),
           .hooks = hooks()};

@@ -8,7 +8,7 @@ namespace {
 using Form = Link::Form;
 
 constexpr uint32_t kNoOp = 0xd503201f, kB = 0x14000000, kBl = 0x94000000;
-constexpr uint32_t kBtiC = 0xd503245f;
+constexpr uint32_t kBtiC = 0xd503245f, kBtiJc = 0xd50324df;
 
 int distance_width(uint32_t branch) { return bits(branch, 30, 25) == 0x1b ? 14 : 19; }
 
@@ -83,6 +83,8 @@ class ArmEncoder final : public Encoder {
     append(bytes, bits(word, 11, 8) == 4 ? word : kBtiC);
     return bytes;
   }
+
+  void accept_indirect_branches(Assembler& out) const override { out.word(kBtiJc); }
 
  private:
   static void load_literal(uint32_t word, const Instruction& instruction, Assembler& out) {

@@ -56,7 +56,7 @@ inline Architecture describe() {
           .markers_enforced = false,
           .trap_byte = 0,
           .syscalls = {134, 139, 93, 94},
-          .relocations = {R_RISCV_RELATIVE, R_RISCV_IRELATIVE, R_RISCV_JUMP_SLOT},
+          .relocations = {R_RISCV_RELATIVE, R_RISCV_IRELATIVE, R_RISCV_JUMP_SLOT, R_RISCV_64},
           .decode = decode,
           .encoder = encoder(),
           .hooks = hooks()};

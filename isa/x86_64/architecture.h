@@ -38,7 +38,7 @@ inline Architecture describe() {
           .markers_enforced = false,
           .trap_byte = 0xcc,
           .syscalls = {13, 15, 60, 231},
-          .relocations = {R_X86_64_RELATIVE, R_X86_64_IRELATIVE, R_X86_64_JUMP_SLOT},
+          .relocations = {R_X86_64_RELATIVE, R_X86_64_IRELATIVE, R_X86_64_JUMP_SLOT, R_X86_64_64},
           .decode = decode,
           .encoder = encoder(),
           .hooks = hooks()};

@@ -39,10 +39,15 @@ def command(
     report = rewrite(program, defense, output, sysroot=sysroot)
     if json_path is not None:
         results = [_as_json(module, defense) for module in report.modules]
+        results[0]["unprotected"] = [
+            {"path": str(m.path), "reason": m.reason} for m in report.unprotected
+        ]
         write_json(json_path, "rewrite", None, results, time.monotonic() - started)
     if json_path != STDOUT:
         for module in report.modules:
             click.echo("\n".join(map(printable, _describe(module))))
+        for skipped in report.unprotected:
+            click.echo(printable(f"{skipped.path}: left unprotected: {skipped.reason}"))
     return 0
 
 

@@ -19,11 +19,11 @@ Mover::Mover(const Plan& plan, const Passes& passes, const Frames& frames)
       out_(encoder_),
       map_(listing_.image_base()),
       bodies_(listing_.size(), kNoLabel),
-      extents_(plan.module.functions.size(), {kNoLabel, kNoLabel}) {}
+      extents_(plan.module.functions.size(), {kNoLabel, kNoLabel}) {
+  make_doors();
+}
 
 Bytes Mover::assemble(uint64_t base) {
-  make_doors();
-  emit_start();
   for (const Function& function : plan_.module.functions) emit_function(function);
   map_.note(out_, MAP_ORIGINAL, listing_.image_base());
   return out_.finish(base);
@@ -62,12 +62,13 @@ void Mover::note_inserted(uint64_t original) {
   copying_ = false;
 }
 
-void Mover::emit_start() {
-  const uint64_t entry = listing_.elf.header().e_entry;
-  map_.note(out_, MAP_JUMP, entry);
-  start_ = out_.here();
+isa::Label Mover::add_starter(uint64_t next) {
+  map_.note(out_, MAP_JUMP, next);
+  const isa::Label start = out_.here();
+  encoder_.accept_indirect_branches(out_);
   for (const auto& pass : passes_) pass->at_start(out_);
-  out_.jump(target_of({}, listing_.find(entry), entry, true));
+  out_.jump(target_of({}, listing_.find(next), next, true));
+  return start;
 }
 
 void Mover::emit_function(const Function& function) {

@@ -12,10 +12,12 @@ class Mover {
  public:
   Mover(const Plan& plan, const Passes& passes, const Frames& frames);
 
+  // Adds code that starts the passes' runtimes and goes on at `next`. Call it before `assemble`.
+  isa::Label add_starter(uint64_t next);
   Bytes assemble(uint64_t base);
 
   // These work after `assemble`.
-  uint64_t start_address() const { return out_.address_of(start_); }
+  uint64_t address_of(isa::Label label) const { return out_.address_of(label); }
   Range moved_range(const Function& function) const;
   // Where a pin leads, and how a jump may get there.
   std::pair<isa::Link, uint64_t> arrival(Index pin) const;
@@ -31,7 +33,7 @@ class Mover {
   };
 
   void make_doors();
-  void emit_start();
+
   void emit_function(const Function& function);
   void emit_slot(const Function& function, Index index);
   void emit_door(Index index, bool entering);
@@ -52,7 +54,6 @@ class Mover {
   AddressMap map_;
   bool copying_ = false;  // the last note in the map covers the next instruction too
 
-  isa::Label start_{};
   std::vector<isa::Label> bodies_;  // by slot, where something refers to it
   std::unordered_map<Index, Door> doors_;
   std::vector<std::pair<isa::Label, isa::Label>> extents_;  // by function

@@ -1,44 +1,58 @@
-// Translates between original and moved addresses.
+// Translates between original and moved addresses, in any rewritten module.
 // SPDX-License-Identifier: MIT
-#include "rewriters/runtime/module.h"
 #include "rewriters/runtime/runtime.h"
 
-struct module_record this_module;
-
-static uintptr_t image(void) { return (uintptr_t)&this_module + this_module.image; }
-
-static const struct map_entry* map(void) {
-  return (const struct map_entry*)((uintptr_t)&this_module + this_module.map);
+static uintptr_t image_of(const struct module_record* module) {
+  return (uintptr_t)module + module->image;
 }
 
-uintptr_t offset_in_image(uintptr_t address) { return address - image(); }
+static const struct map_entry* map_of(const struct module_record* module) {
+  return (const struct map_entry*)((uintptr_t)module + module->map);
+}
+
+// A module's map lies above all its code.
+static const struct module_record* module_at(uintptr_t address) {
+  const void* cursor = NULL;
+  for (const struct module_record* module; (module = next_module(&cursor)) != NULL;) {
+    if (address >= image_of(module) && address < (uintptr_t)map_of(module)) return module;
+  }
+  return NULL;
+}
+
+uintptr_t offset_in_image(uintptr_t address) { return address - image_of(&this_module); }
 
 struct origin find_origin(uintptr_t address) {
-  const uintptr_t offset = offset_in_image(address);
+  const struct origin unchanged = {address, 0};
+  const struct module_record* module = module_at(address);
+  if (module == NULL) return unchanged;
+  const struct map_entry* map = map_of(module);
+  const uintptr_t offset = address - image_of(module);
   size_t low = 0;
-  for (size_t high = this_module.map_size; low < high;) {
+  for (size_t high = module->map_size; low < high;) {
     const size_t middle = (low + high) / 2;
-    if (map()[middle].address <= offset) {
+    if (map[middle].address <= offset) {
       low = middle + 1;
     } else {
       high = middle;
     }
   }
-  if (low == 0 || map()[low - 1].kind == MAP_ORIGINAL) return (struct origin){address, 0};
-  const struct map_entry* entry = &map()[low - 1];
+  if (low == 0 || map[low - 1].kind == MAP_ORIGINAL) return unchanged;
+  const struct map_entry* entry = &map[low - 1];
   const uintptr_t into = entry->kind == MAP_COPY ? offset - entry->address : 0;
-  return (struct origin){image() + entry->original + into, entry->stack_depth};
+  return (struct origin){image_of(module) + entry->original + into, entry->stack_depth};
 }
 
 // Few handlers change the program counter, so this has no index of its own.
 uintptr_t find_moved(uintptr_t original) {
-  const uintptr_t offset = offset_in_image(original);
-  for (size_t i = 0; i + 1 < this_module.map_size; ++i) {
-    const struct map_entry* entry = &map()[i];
+  const struct module_record* module = module_at(original);
+  if (module == NULL) return original;
+  const uintptr_t offset = original - image_of(module);
+  for (size_t i = 0; i + 1 < module->map_size; ++i) {
+    const struct map_entry* entry = &map_of(module)[i];
     const uintptr_t size = entry->kind == MAP_COPY       ? entry[1].address - entry->address
                            : entry->kind == MAP_INSERTED ? entry->stack_depth == 0
                                                          : 0;
-    if (offset - entry->original < size) return image() + entry->address + offset - entry->original;
+    if (offset - entry->original < size) return original - entry->original + entry->address;
   }
   return original;
 }

@@ -19,9 +19,15 @@ struct map_entry {
   uint16_t kind;
 };
 
+// In the dynamic section, from the range left to operating systems: the module_record's address.
+enum { DYNAMIC_TAG_MODULE = 0x6f00726c };
+
 // Distances count from this record, so that nothing needs relocating.
 struct module_record {
   int64_t image;
   int64_t map;
   uint64_t map_size;
+  uintptr_t loader;   // its list of modules; 0 in a static program
+  uintptr_t started;  // the result of the IFUNC that starts the runtime
+  uintptr_t shadow_mirror;
 };

@@ -9,10 +9,15 @@
 #pragma GCC visibility push(hidden)
 
 #include "guest.h"
+#include "rewriters/runtime/module.h"
 
 enum { PROTECT_READ_WRITE = 3, MAP_UNRESERVED_MEMORY = 0x4022 };
 
 static inline int is_error(long result) { return (unsigned long)result > -4096UL; }
+
+extern struct module_record this_module;
+// Gives each rewritten module, this one first, and then null. `cursor` starts as null.
+struct module_record* next_module(const void** cursor);
 
 struct origin {
   uintptr_t address;

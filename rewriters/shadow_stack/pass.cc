@@ -3,6 +3,8 @@
 // exceptions, signals and threads need no code of their own.
 #include "rewriters/shadow_stack/pass.h"
 
+#include "rewriters/runtime/module.h"
+
 namespace rewritelab::rewriters {
 namespace {
 
@@ -10,7 +12,7 @@ class ShadowStack final : public Pass {
  public:
   explicit ShadowStack(const PassContext& context)
       : context_(context),
-        mirror_(context.runtime.address_of("shadow_mirror")),
+        mirror_(context.runtime.address_of("this_module") + offsetof(module_record, shadow_mirror)),
         on_mismatch_(context.runtime.address_of("shadow_mismatch")) {}
 
   void at_start(isa::Assembler& out) const override { context_.call_runtime("shadow_start", out); }

@@ -1,0 +1,40 @@
+// Finds the other rewritten modules of the process, each of which has a runtime of its own.
+// SPDX-License-Identifier: MIT
+#include "rewriters/runtime/runtime.h"
+
+// The loader's list, as it keeps it for debuggers.
+struct loaded_file {
+  uintptr_t bias;
+  const char* name;
+  const uintptr_t* dynamic;  // pairs of tag and value
+  const struct loaded_file* next;
+};
+struct loader {
+  int version;
+  const struct loaded_file* first;
+};
+
+struct module_record this_module;
+
+struct module_record* next_module(const void** cursor) {
+  const struct loader* loader = (const struct loader*)this_module.loader;
+  const struct loaded_file* file = *cursor;
+  if (file == NULL) {
+    *cursor = &this_module;
+    return &this_module;
+  }
+  if (loader == NULL) return NULL;
+  for (file = *cursor == &this_module ? loader->first : file->next; file != NULL;
+       file = file->next) {
+    for (const uintptr_t* entry = file->dynamic; entry != NULL && entry[0] != 0; entry += 2) {
+      struct module_record* module = (struct module_record*)(file->bias + entry[1]);
+      if (entry[0] != DYNAMIC_TAG_MODULE || module == &this_module) continue;
+      *cursor = file;
+      return module;
+    }
+  }
+  return NULL;
+}
+
+// Where the IFUNC that starts the runtime ends.
+uintptr_t finish_starting(void) { return 1; }
