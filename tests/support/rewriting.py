@@ -4,6 +4,8 @@ from rewritelab.emu.engine import find_engine
 from rewritelab.emu.guest import Guest, Limits
 from rewritelab.emu.session import run_guest
 from rewritelab.isa import host_isa
+from rewritelab.isa.elf import read_elf
+from rewritelab.isa.sysroots import find_sysroot
 from rewritelab.rewriters import rewrite
 
 
@@ -18,7 +20,10 @@ def engines_for(isa):
 
 
 def run_on(engine, program, *arguments):
-    guest = Guest(program, arguments, directory=program.parent, limits=Limits(seconds=30))
+    sysroot = find_sysroot(read_elf(program).isa)
+    guest = Guest(
+        program, arguments, directory=program.parent, sysroot=sysroot, limits=Limits(seconds=30)
+    )
     return run_guest(find_engine(engine), guest)
 
 
