@@ -69,7 +69,7 @@ class Block(NamedTuple):
     """A straight run of instructions, and how often it ran."""
 
     module: str
-    """The host path of the mapped file; empty for anonymous memory."""
+    """The host path of the mapped file; `[vdso]`; or empty for anonymous memory."""
     offset: int
     """In that file; the address itself for anonymous memory."""
     size: int

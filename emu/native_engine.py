@@ -13,6 +13,7 @@ from pathlib import Path
 
 from rewritelab.emu.engine import HostEngine, Launch
 from rewritelab.emu.guest import Guest
+from rewritelab.emu.program_headers import origin_folders
 from rewritelab.isa import Isa, host_isa
 from rewritelab.isa.elf import read_elf
 from rewritelab.isa.errors import LabError
@@ -53,10 +54,13 @@ def _sysroot_loader(guest: Guest, isa: Isa) -> list[str]:
     if guest.sysroot is None or guest.sysroot.resolve() == HOST_ROOT:
         return []
     sysroot = guest.sysroot.absolute()
-    interpreter = read_elf(guest.program).interpreter
+    elf = read_elf(guest.program)
+    interpreter = elf.interpreter
     if interpreter is None or not os.path.isfile(loader := resolve_inside(sysroot, interpreter)):
         return []
-    folders = [guest.environment.get("LD_LIBRARY_PATH"), loader.parent]
+    # --library-path outranks a RUNPATH, which the sysroot's folders must not do.
+    own = (guest.program.resolve().parent / folder for folder in origin_folders(elf))
+    folders = [guest.environment.get("LD_LIBRARY_PATH"), *own, loader.parent]
     for name in (f"lib/{isa.triple}", f"usr/lib/{isa.triple}", "lib", "usr/lib"):
         folders.append(resolve_inside(sysroot, name))
     return [str(loader), "--library-path", ":".join(str(folder) for folder in folders if folder)]

@@ -5,7 +5,7 @@ The manifest is only the rewriter's claim; the engine's profile says what was ex
 
 import os
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -14,8 +14,7 @@ from rewritelab.emu.guest import Block
 from rewritelab.isa.elf import ElfFile
 from rewritelab.rewriters.report import Function, Manifest
 
-_SECTION_TABLE_FIELDS = (slice(40, 48), slice(58, 64))
-"""e_shoff; e_shentsize, e_shnum and e_shstrndx."""
+_VDSO = "[vdso]"
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Coverage:
     executed: int | None = None
     """Protected functions that ran."""
     instructions: int | None = None
-    """All that were executed: in libraries and the defense's own runtime too."""
+    """All that were executed, but for the dynamic loader's and the vDSO's."""
     protected_instructions: int | None = None
 
     @property
@@ -45,24 +44,50 @@ class _Range(NamedTuple):
 
 
 def measure_coverage(
-    rewritten: ElfFile, manifest: Manifest | None, profile: Sequence[Block] | None
+    modules: Sequence[tuple[ElfFile, Manifest]] | None,
+    profile: Sequence[Block] | None,
+    aside: Collection[str] = (),
 ) -> Coverage:
-    total = None if profile is None else sum(b.instructions * b.executions for b in profile)
-    if manifest is None:
+    """`modules` is None if the rewrite lists no functions; `aside` has paths without links."""
+    blocks = blocks_by_module(profile or ())
+    counted = (block for path in blocks if path not in aside for block in blocks[path])
+    total = None if profile is None else sum(b.instructions * b.executions for b in counted)
+    if modules is None:
         return Coverage(instructions=total)
-    protected = [function for function in manifest.functions if function.reason is None]
+    functions = protected = executed = inside = 0
+    for elf, manifest in modules:
+        own = [function for function in manifest.functions if function.reason is None]
+        ran, instructions = _count(elf, own, blocks.get(os.path.realpath(elf.path), ()))
+        functions += len(manifest.functions)
+        protected += len(own)
+        executed += ran
+        inside += instructions
     if profile is None:
-        return Coverage(len(manifest.functions), len(protected))
+        return Coverage(functions, protected)
+    return Coverage(functions, protected, executed, total, inside)
 
+
+def blocks_by_module(profile: Sequence[Block]) -> dict[str, list[Block]]:
+    """Those that ran outside the vDSO, by path without links; anonymous memory is under ""."""
+    paths = {name: name and os.path.realpath(name) for name in {b.module for b in profile}}
+    blocks: dict[str, list[Block]] = {}
+    for block in profile:
+        if block.executions and block.module != _VDSO:
+            blocks.setdefault(paths[block.module], []).append(block)
+    return blocks
+
+
+def _count(
+    rewritten: ElfFile, protected: Sequence[Function], blocks: Sequence[Block]
+) -> tuple[int, int]:
+    """The protected functions of one module that ran, and the instructions executed in them."""
     ranges = sorted(_ranges(protected), key=lambda part: part.start)
     starts = [part.start for part in ranges]
-    path = os.path.realpath(rewritten.path)
-    names = {name for name in {b.module for b in profile} if os.path.realpath(name) == path}
     ran: set[Function] = set()
     inside = 0
-    for block in profile:
-        address = rewritten.address_of(block.offset) if block.module in names else None
-        if address is None or not block.executions:
+    for block in blocks:
+        address = rewritten.address_of(block.offset)
+        if address is None:
             continue
         first = bisect_right(starts, address) - 1
         if first == bisect_right(starts, address + block.size - 1) - 1 and (
@@ -77,19 +102,7 @@ def measure_coverage(
                 inside += count * block.executions
                 if function := ranges[index].body_of:
                     ran.add(function)
-    return Coverage(len(manifest.functions), len(protected), len(ran), total, inside)
-
-
-def loads_the_same(original: ElfFile, rewritten: ElfFile) -> bool:
-    """Whether the files differ at most in what is never loaded, as after `strip`."""
-    return original.segments == rewritten.segments and _loaded(original) == _loaded(rewritten)
-
-
-def _loaded(elf: ElfFile) -> list[bytearray]:
-    data = bytearray(elf.data)
-    for field in _SECTION_TABLE_FIELDS:
-        data[field] = bytes(field.stop - field.start)
-    return [data[:64], *(data[s.offset : s.offset + s.file_size] for s in elf.segments)]
+    return len(ran), inside
 
 
 def _ranges(functions: Sequence[Function]) -> Iterator[_Range]:

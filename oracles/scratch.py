@@ -34,6 +34,7 @@ class Scratch:
     ) -> None:
         self.top = workspace / "scratch"
         self.temporary = self.top / "tmp"
+        self._programs = self.top / "program/bin"
         self._root = self.top / "root"
         self._workspace, self._real_directory, self._confined = workspace, directory, confined
         self.directory = self._mirror(directory)
@@ -52,16 +53,34 @@ class Scratch:
                 return str(name / path.relative_to(folder))
         return str("$SCRATCH" / path.relative_to(self.top))
 
-    def with_program(self, program: ElfFile, known_as: Path) -> tuple[Path, Tree]:
-        """Puts either side at one and the same path, which is then its /proc/self/exe."""
-        path = self.top / "program/bin" / known_as.resolve().name
+    def real_text(self, text: bytes, known_as: Path) -> bytes:
+        """A guest's output, with the user's paths for those of the scratch folder."""
+        names = {self._programs: known_as.resolve().parent, self.temporary: "/tmp", self._root: ""}
+        for ours, theirs in names.items():
+            text = text.replace(os.fsencode(ours), os.fsencode(theirs))
+        return text
+
+    def with_program(
+        self, program: ElfFile, known_as: Path, libraries: Sequence[Path], *, rewritten: bool
+    ) -> tuple[Path, Tree]:
+        """Puts either side at one and the same path, which is then its /proc/self/exe.
+
+        Both sides list the folders of `libraries` beside it; only the rewrite finds them full.
+        """
+        path, origin = self._programs / known_as.resolve().name, known_as.resolve().parent
         tree = {path.parent.parent: _FOLDER, path.parent: _FOLDER}
+        for folder in libraries:
+            place = path.with_name(folder.name)
+            tree[place] = _FOLDER
+            for layer in (origin / folder.name, folder)[: 1 + rewritten]:
+                tree |= {place / each.name: link_to(each) for each in self._entries(layer)}
         if program.interpreter:
             # Libraries may be found from $ORIGIN or $ORIGIN/..
-            for home in (program.path.resolve().parent, known_as.resolve().parent):
+            for home in (program.path.resolve().parent, origin):
                 for real, mirrored in ((home, path.parent), (home.parent, path.parent.parent)):
                     for neighbor in self._entries(real):
-                        tree.setdefault(mirrored / neighbor.name, link_to(neighbor))
+                        if neighbor != program.path.resolve():
+                            tree.setdefault(mirrored / neighbor.name, link_to(neighbor))
         tree[path] = Entry(FileChange("file", 0o755, program.data))
         return path, self.tree | tree
 

@@ -10,11 +10,16 @@ from pathlib import Path
 
 from rewritelab.emu.engine import Engine
 from rewritelab.emu.guest import FIXED_ENVIRONMENT, Guest, Observation
+from rewritelab.emu.program_headers import origin_folders
 from rewritelab.emu.session import Session, run_guest
 from rewritelab.emu.watchdog import size_in_words
-from rewritelab.isa.elf import ElfFile
+from rewritelab.isa.elf import ElfFile, read_elf
 from rewritelab.isa.errors import BadInput, LabError
+from rewritelab.isa.files import write_file
 from rewritelab.oracles import landlock
+from rewritelab.oracles.addresses import padded, with_loader
+from rewritelab.oracles.candidate import Candidate, is_libraries_name
+from rewritelab.oracles.modules import find_loader
 from rewritelab.oracles.scratch import COPY_LIMIT, Scratch
 from rewritelab.oracles.trees import (
     Budget,
@@ -27,6 +32,7 @@ from rewritelab.oracles.trees import (
 )
 
 _MAX_WRITTEN_ENTRIES = 100_000
+_LEAST_STACK_ROOM = 128 << 20
 
 
 class Stage(ABC):
@@ -34,40 +40,102 @@ class Stage(ABC):
     """What is not compared here, and where the guest's surroundings are not the user's."""
 
     @abstractmethod
-    def run(self, program: ElfFile, seed: int, *, profile: bool = False) -> Observation: ...
+    def run_original(self, seed: int, shift: int = 0) -> Observation:
+        """`shift` moves its heap and mappings by about that many bytes."""
+
+    @abstractmethod
+    def run_rewritten(self, seed: int) -> Observation: ...
+
+    def obstacle(self) -> str | None:
+        """Why the rewrite would not run here as it does where it lies."""
+        return None
+
+    def portable(self, run: Observation) -> Observation:
+        """The run without the stage's own paths, to be compared with one on another engine."""
+        return run
 
     def flaw(self, run: Observation) -> str | None:
         """Why the stage itself may have spoiled a run of the original."""
         return None
 
 
-def make_stage(engine: Engine, guest: Guest, stdin: bytes, rewritten: Path, space: Path) -> Stage:
+def make_stage(
+    engine: Engine, guest: Guest, stdin: bytes, sides: tuple[ElfFile, Candidate], space: Path
+) -> Stage:
     """`guest` is the original; `space` is a folder of ours that outlives the stage."""
     guest = replace(guest, known_as=guest.known_as or guest.program, writable=())
-    if engine.contains_guest:
-        return _ContainedStage(engine, guest, stdin, rewritten)
-    return _HostStage(engine, guest, stdin, space)
+    kind = _ContainedStage if engine.contains_guest else _HostStage
+    return kind(engine, guest, stdin, sides, space)
 
 
 class _ContainedStage(Stage):
     """The engine keeps writes from the host by itself."""
 
-    def __init__(self, engine: Engine, guest: Guest, stdin: bytes, rewritten: Path) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        guest: Guest,
+        stdin: bytes,
+        sides: tuple[ElfFile, Candidate],
+        space: Path,
+    ) -> None:
+        self._original, self._candidate = sides
         # A guest may read its own folder, so each side is given the other's too.
-        folders = (guest.program.resolve().parent, rewritten.resolve().parent)
-        self._guest = replace(guest, readable=(*guest.readable, *folders))
-        self._engine, self._stdin = engine, stdin
+        self._homes = (guest.program.resolve().parent, sides[1].program.path.resolve().parent)
+        self._guest = replace(guest, readable=(*guest.readable, *self._homes, *sides[1].readable))
+        self._engine, self._stdin, self._space = engine, stdin, space
 
-    def run(self, program: ElfFile, seed: int, *, profile: bool = False) -> Observation:
-        guest = replace(self._guest, program=program.path, seed=seed, profile=profile)
+    def run_original(self, seed: int, shift: int = 0) -> Observation:
+        path = self._write_shifted(shift) if shift else self._original.path
+        return run_guest(self._engine, replace(self._guest, program=path, seed=seed), self._stdin)
+
+    def run_rewritten(self, seed: int) -> Observation:
+        guest = replace(
+            self._guest,
+            program=self._candidate.program.path,
+            environment={**self._guest.environment, **self._candidate.environment},
+            seed=seed,
+            profile=True,
+        )
         return run_guest(self._engine, guest, self._stdin)
+
+    def obstacle(self) -> str | None:
+        shared = origin_folders(self._original)
+        for folder in origin_folders(self._candidate.program):
+            ours, theirs = ((home / folder).resolve() for home in self._homes)
+            if folder not in shared and not is_libraries_name(folder) and ours != theirs:
+                return (
+                    f"the rewrite looks for libraries in $ORIGIN/{folder}, which on this engine is"
+                    " beside the original; put both in one folder, or use --engine qemu"
+                )
+        return None
+
+    def _write_shifted(self, shift: int) -> Path:
+        folder = self._space / "shifted"
+        folder.mkdir(exist_ok=True)
+        program = padded(self._original, shift)
+        if loader := find_loader(program, self._guest.sysroot):
+            # The loader is the first mapping, so all later ones move with its size.
+            write_file(folder / "loader", padded(read_elf(loader), shift).data, executable=True)
+            program = with_loader(program, folder / "loader")
+        write_file(folder / "program", program.data, executable=True)
+        return folder / "program"
 
 
 class _HostStage(Stage):
     """Each run gets the same scratch folder, laid out afresh."""
 
-    def __init__(self, engine: Engine, guest: Guest, stdin: bytes, space: Path) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        guest: Guest,
+        stdin: bytes,
+        sides: tuple[ElfFile, Candidate],
+        space: Path,
+    ) -> None:
         self._engine, self._stdin = engine, stdin
+        self._original, self._candidate = sides
+        self._known_as = guest.known_as or guest.program
         self._confined = landlock.can_confine()
         directory = (guest.directory or Path()).resolve()
         scratch = Scratch(space, directory, guest.arguments, confined=self._confined)
@@ -80,16 +148,39 @@ class _HostStage(Stage):
         )
         self.notes = tuple(self._notes())
 
-    def run(self, program: ElfFile, seed: int, *, profile: bool = False) -> Observation:
-        assert self._guest.known_as
-        path, before = self._scratch.with_program(program, self._guest.known_as)
+    def run_original(self, seed: int, shift: int = 0) -> Observation:
+        program = padded(self._original, shift) if shift else self._original
+        # Linux and qemu both place mappings next to the room that they keep for the stack.
+        stack = _LEAST_STACK_ROOM + shift if shift else resource.getrlimit(resource.RLIMIT_STACK)[0]
+        with _inherited_limit(resource.RLIMIT_STACK, stack, may_raise=True):
+            return self._run_side(program, replace(self._guest, seed=seed), rewritten=False)
+
+    def run_rewritten(self, seed: int) -> Observation:
+        environment = {**self._guest.environment, **self._candidate.environment}
+        guest = replace(self._guest, seed=seed, environment=environment)
+        return self._run_side(self._candidate.program, guest, rewritten=True)
+
+    def portable(self, run: Observation) -> Observation:
+        def real(text: bytes) -> bytes:
+            return self._scratch.real_text(text, self._known_as)
+
+        files = {
+            path.replace("$TMPDIR", "/tmp", 1): change._replace(content=real(change.content))
+            for path, change in (run.files or {}).items()
+        }
+        return replace(run, stdout=real(run.stdout), stderr=real(run.stderr), files=files)
+
+    def _run_side(self, program: ElfFile, guest: Guest, *, rewritten: bool) -> Observation:
+        path, before = self._scratch.with_program(
+            program, self._known_as, self._candidate.folders, rewritten=rewritten
+        )
         try:
             try:
                 write_tree(before)
             except OSError as error:
                 raise LabError(f"cannot make a scratch copy: {error}; check TMPDIR") from None
             size = self._guest.limits.output + sum(len(e.state.content) for e in before.values())
-            run = self._run(replace(self._guest, program=path, seed=seed), size + 1)
+            run = self._run(replace(guest, program=path), size + 1)
             return run if run.limit else self._with_files(run, before, size)
         except BadInput as error:
             raise BadInput(str(error).replace(str(path), str(program.path))) from None
@@ -154,10 +245,11 @@ class _HostStage(Stage):
 
 
 @contextmanager
-def _inherited_limit(kind: int, value: int) -> Iterator[None]:
-    """Lowers a limit of our own for as long as it takes to start a child."""
+def _inherited_limit(kind: int, value: int, *, may_raise: bool = False) -> Iterator[None]:
+    """Sets a limit of our own for as long as it takes to start a child."""
     soft, hard = resource.getrlimit(kind)
-    resource.setrlimit(kind, (value if soft == resource.RLIM_INFINITY else min(value, soft), hard))
+    most = hard if may_raise else soft
+    resource.setrlimit(kind, (value if most == resource.RLIM_INFINITY else min(value, most), hard))
     try:
         yield
     finally:

@@ -14,6 +14,10 @@ Origin origin_of(const AddressSpace& memory, uint64_t address) {
 void Profile::count(const AddressSpace& memory, uint64_t address, uint32_t size,
                     uint32_t instructions) {
   Origin origin = origin_of(memory, address);
+  if (const Region* region = memory.region_at(address);
+      origin.module.empty() && region && region->name && region->name->path == "[vdso]") {
+    origin = {region->name->path, address - region->start};
+  }
   uint64_t& executions = executions_[{std::move(origin.module), origin.offset, size, instructions}];
   ++executions;
   recent_[slot(address)] = {address, memory.code_version(), &executions};

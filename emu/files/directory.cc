@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "emu/files/regular_file.h"
+#include "emu/files/stand_in.h"
 
 namespace rewritelab::emu {
 namespace {
@@ -164,7 +165,10 @@ std::vector<std::string> Directory::original_names() {
 std::vector<std::string> Directory::names() {
   if (removed()) return {};
   std::vector<std::string> result = original_names();
-  std::erase_if(result, [&](const std::string& name) { return !find(name); });
+  std::erase_if(result, [&](const std::string& name) {
+    const InodePointer inode = find(name);
+    return !inode || is_unlisted(*inode);
+  });
   return result;
 }
 

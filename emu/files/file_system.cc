@@ -11,6 +11,7 @@
 #include "emu/files/host_stream.h"
 #include "emu/files/paths.h"
 #include "emu/files/regular_file.h"
+#include "emu/files/stand_in.h"
 #include "isa/errors.h"
 
 namespace rewritelab::emu {
@@ -108,6 +109,7 @@ FileSystem::FileSystem(FileSystemOptions options)
   raise_host_descriptor_limit();
   grant_access(*volume_);
   build_tree(*volume_);
+  mount_stand_in_libraries(*volume_);
 }
 
 FileSystem::~FileSystem() { volume_->root.reset(); }

@@ -13,13 +13,16 @@ import click
 
 from rewritelab.cli import options
 from rewritelab.cli.output import STDOUT, write_json
+from rewritelab.cli.verify_junit import as_junit
 from rewritelab.cli.verify_report import as_json, as_text
 from rewritelab.emu.engine import find_engine
 from rewritelab.emu.guest import FIXED_ENVIRONMENT, Guest, Limits
 from rewritelab.isa.elf import read_elf
 from rewritelab.isa.errors import BadInput
+from rewritelab.isa.files import check_output, write_file
 from rewritelab.isa.sysroots import find_sysroot
-from rewritelab.oracles.verification import Verdict, verify_defense, verify_file
+from rewritelab.oracles.outside_rewriter import OutsideRewriter
+from rewritelab.oracles.verification import Verdict, verify
 
 _MAX_STDIN = 256 << 20
 
@@ -28,6 +31,7 @@ Examples:
   rewritelab verify --defense shadow-stack ./busybox sha256sum notes.txt
   rewritelab verify --defense shadow-stack --stdin words.txt ./busybox sort
   rewritelab verify --rewritten ./patched --engine qemu ./program argument
+  rewritelab verify --rewriter 'mytool {in} -o {out}' ./program argument
 """
 
 
@@ -39,7 +43,24 @@ Examples:
     metavar="FILE",
     help="Judge this rewrite of PROGRAM instead.",
 )
-@options.engine
+@click.option(
+    "--rewriter", metavar="CMD", help="Judge what this command makes, as in 'tool {in} -o {out}'."
+)
+@click.option(
+    "--rewritten-env",
+    "rewritten_assignments",
+    multiple=True,
+    metavar="K=V",
+    help="Set a variable for the rewritten guest alone.",
+)
+@click.option(
+    "--engine",
+    "engines",
+    multiple=True,
+    default=["unicorn"],
+    metavar="NAME",
+    help="unicorn (default), qemu or native. Repeat it to check that engines agree.",
+)
 @options.sysroot
 @click.option(
     "--stdin", "stdin_path", metavar="FILE", help="What both sides read; - for our own stdin."
@@ -52,15 +73,18 @@ Examples:
     type=options.SECONDS,
     default=60,
     metavar="S",
-    help="Seconds for each run (default 60).",
+    help="Seconds for each run, and for a --rewriter (default 60).",
 )
 @options.json
+@click.option("--junit", type=click.Path(path_type=Path), metavar="FILE", help="Write JUnit XML.")
 @click.argument("program", type=click.Path(readable=False))
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def command(
     defense: str | None,
     rewritten: Path | None,
-    engine: str,
+    rewriter: str | None,
+    rewritten_assignments: tuple[str, ...],
+    engines: tuple[str, ...],
     sysroot: Path | None,
     stdin_path: str | None,
     assignments: tuple[str, ...],
@@ -68,6 +92,7 @@ def command(
     seed: int,
     timeout: float,
     json_path: str | None,
+    junit: Path | None,
     program: str,
     arguments: tuple[str, ...],
 ) -> int:
@@ -77,11 +102,21 @@ def command(
     code ran. Exits 0 only if the verdict is `equivalent`. Options come before PROGRAM.
     """
     started = time.monotonic()
-    if (defense is None) == (rewritten is None):
-        raise BadInput("give exactly one of --defense SPEC and --rewritten FILE, before PROGRAM")
-    chosen = find_engine(engine)
-    inputs = (program, rewritten, stdin_path, *arguments)
-    options.check_json_path(json_path, [Path(path) for path in inputs if path])
+    outside = None if rewriter is None else OutsideRewriter(rewriter, timeout)
+    sources = [source for source in (defense, rewritten, outside) if source is not None]
+    if len(sources) != 1:
+        raise BadInput(
+            "give exactly one of --defense SPEC, --rewritten FILE and --rewriter CMD,"
+            " before PROGRAM"
+        )
+    chosen = [find_engine(name) for name in dict.fromkeys(engines)]
+    rewritten_environment = options.parse_assignments(rewritten_assignments)
+    inputs = [Path(path) for path in (program, rewritten, stdin_path, *arguments) if path]
+    options.check_json_path(json_path, inputs)
+    if junit is not None:
+        check_output(junit, inputs)
+        if json_path not in (None, STDOUT) and junit.resolve() == Path(str(json_path)).resolve():
+            raise BadInput(f"{junit}: is named by both --json and --junit; choose two files")
     guest = Guest(
         Path(program),
         arguments,
@@ -98,19 +133,19 @@ def command(
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda caught, _: sys.exit(128 + caught))
-    if rewritten is not None:
-        result = verify_file(chosen, guest, rewritten, stdin)
-    else:
-        result = verify_defense(chosen, guest, str(defense), stdin)
+    results = verify(chosen, guest, sources[0], stdin, rewritten_environment)
     if stdin_path is None and _input_is_waiting():
         note = "both sides read an empty stdin; to give them ours, add --stdin -"
-        result = replace(result, notes=(*result.notes, note))
+        results = [replace(result, notes=(*result.notes, note)) for result in results]
 
+    seconds = time.monotonic() - started
+    if junit is not None:
+        write_file(junit, as_junit(results, seconds))
     if json_path is not None:
-        write_json(json_path, "verify", seed, [as_json(result)], time.monotonic() - started)
+        write_json(json_path, "verify", seed, [as_json(result) for result in results], seconds)
     if json_path != STDOUT:
-        click.echo(as_text(result))
-    return 0 if result.verdict is Verdict.EQUIVALENT else 1
+        click.echo("\n\n".join(map(as_text, results)))
+    return 0 if all(result.verdict is Verdict.EQUIVALENT for result in results) else 1
 
 
 def _read_stdin(path: str) -> bytes:

@@ -24,6 +24,8 @@ def as_json(result: Verification) -> dict[str, object]:
         "reason": result.reason,
         "divergence": result.divergence and asdict(result.divergence),
         "coverage": {**asdict(result.coverage), "protected_share": share},
+        "unprotected": [{"path": path, "reason": why} for path, why in result.unprotected.items()],
+        "disagreement": result.disagreement and asdict(result.disagreement),
         "original": result.original and _run_as_json(result.original),
         "rewritten": result.rewritten and _run_as_json(result.rewritten),
         "notes": list(_notes(result)),
@@ -35,11 +37,14 @@ def as_text(result: Verification) -> str:
     lines = [
         f"{result.verdict}: {result.program} ({result.isa}, {result.defense}, {result.engine})"
     ]
-    lines += [f"  {label:<10} {text}" for label, text in _rows(result)]
+    lines += [f"  {label:<11} {text}" for label, text in _rows(result)]
     for index, difference in enumerate(result.differences[:_DIFFERENCES_SHOWN]):
         lines += ["", *_difference(difference, "Also" if index else "First difference")]
     if len(result.differences) > _DIFFERENCES_SHOWN:
         lines += ["", "More files differ."]
+    if result.disagreement:
+        labels = ("elsewhere", result.engine)
+        lines += ["", *_difference(result.disagreement, "The engines disagree", labels)]
     return "\n".join(map(printable, lines))
 
 
@@ -65,6 +70,8 @@ def _rows(result: Verification) -> Iterator[tuple[str, str]]:
             yield label, f"{describe_ending(run)}; {streams}, {changed}"
     if result.rewritten:
         yield from zip(("coverage", ""), _coverage(result.coverage), strict=False)
+    for path, why in result.unprotected.items():
+        yield "unprotected", f"{path}: {why}"
     for note in _notes(result):
         yield "note", note
 
@@ -101,9 +108,11 @@ def _notes(result: Verification) -> Iterator[str]:
         yield "the original itself did not exit with 0" + (f"; it said: {said}" if said else "")
 
 
-def _difference(difference: Divergence, title: str) -> Iterator[str]:
+def _difference(
+    difference: Divergence, title: str, labels: tuple[str, str] = ("original", "rewritten")
+) -> Iterator[str]:
     yield f"{title}: {difference.place}"
-    for label, text in (("original", difference.original), ("rewritten", difference.rewritten)):
+    for label, text in zip(labels, (difference.original, difference.rewritten), strict=True):
         if difference.offset is not None:
             text = f'"{text}"' if text else "(nothing more)"
         yield f"  {label:<10} {text}"

@@ -3,7 +3,7 @@ import subprocess
 from rewritelab.emu.engine import find_engine
 from rewritelab.emu.guest import Block, Guest
 from rewritelab.isa.elf import read_elf
-from rewritelab.oracles import verification
+from rewritelab.oracles import modules
 from rewritelab.oracles.coverage import Coverage, measure_coverage
 from rewritelab.oracles.verification import verify_defense, verify_file
 from rewritelab.rewriters.report import Function, Manifest
@@ -32,8 +32,10 @@ def test_both_ranges_of_protected_functions_count_and_nothing_else(twins):
         block(elf, at + 48, 8, 2, 1),
         block(elf, at + 800, 8, 2, 1000),
         block(elf, at + 432, 8, 2, 10_000, "/another/module"),
+        block(elf, at, 8, 2, 7, "/loader"),
+        block(elf, at, 8, 2, 7, "[vdso]"),
     ]
-    coverage = measure_coverage(elf, Manifest("x", functions), profile)
+    coverage = measure_coverage([(elf, Manifest("x", functions))], profile, {"/loader"})
     assert coverage == Coverage(4, 3, 2, 22_484, 84)
 
 
@@ -43,7 +45,9 @@ def test_a_block_that_crosses_an_edge_is_split_by_instruction(twins, isa):
     sizes = [i[1] for i in isa.disassembler().disasm_lite(elf.data[start : start + 64], 0, 5)]
     function = Function(elf.entry + sizes[0], sum(sizes[1:4]), 0, 0, None)
     profile = [block(elf, elf.entry, sum(sizes), 5, 2)]
-    assert measure_coverage(elf, Manifest("x", (function,)), profile) == Coverage(1, 1, 1, 10, 6)
+    assert measure_coverage([(elf, Manifest("x", (function,)))], profile) == Coverage(
+        1, 1, 1, 10, 6
+    )
 
 
 def test_no_defense_is_not_applied(twins, work, engine):
@@ -61,7 +65,7 @@ def test_a_rewrite_that_only_strips_is_not_applied(twins, work):
 def test_protection_counts_only_if_it_ran(twins, work, judge, isa, monkeypatch):
     abort = next(s for s in read_elf(twins(isa)[0]).symbols if s.name == "abort")
     manifest = Manifest("x", (Function(abort.address, abort.size, 0, 0, None),))
-    monkeypatch.setattr(verification, "read_manifest", lambda elf: manifest)
+    monkeypatch.setattr(modules, "read_manifest", lambda elf: manifest)
     idle, used = judge("unicorn", "same", isa=isa), judge("unicorn", "both-abort", isa=isa)
     assert (idle.verdict, idle.coverage.protected, idle.coverage.executed) == ("not-applied", 1, 0)
     assert (used.verdict, used.coverage.executed) == ("equivalent", 1), used.reason

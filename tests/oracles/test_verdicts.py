@@ -8,7 +8,7 @@ import pytest
 from rewritelab.emu.engine import find_engine
 from rewritelab.emu.guest import Guest
 from rewritelab.isa import ISAS, host_isa
-from rewritelab.oracles.verification import verify_file
+from rewritelab.oracles.verification import verify, verify_defense, verify_file
 
 
 @pytest.mark.parametrize(
@@ -62,6 +62,27 @@ def test_a_program_that_differs_from_itself_is_untestable(judge, engine, mode):
     result = judge(engine, mode)
     assert (result.verdict, result.divergence) == ("untestable", None)
     assert "differs from itself" in result.reason
+
+
+def test_a_printed_heap_address_is_untestable(twins, work, engine):
+    result = verify_defense(find_engine(engine), Guest(twins()[0], ("heap",)), "relocate")
+    assert result.verdict == "untestable"
+    assert "other addresses" in result.reason
+
+
+def test_a_printed_mapping_address_is_untestable(twins, work, engine):
+    program, _ = twins(link="pie")
+    extra = {"LD_PRELOAD": "libm.so.6"}
+    (result,) = verify([find_engine(engine)], Guest(program, ("mapping",)), program, b"", extra)
+    assert result.verdict == "untestable"
+    assert "other addresses" in result.reason
+
+
+def test_other_addresses_hide_no_fault_of_a_dynamic_program(twins, work, engine):
+    program, twin = twins(link="pie")
+    assert (
+        verify_file(find_engine(engine), Guest(program, ("stdout",)), twin).verdict == "different"
+    )
 
 
 def test_noise_in_one_stream_does_not_hide_a_fault_in_another(judge, engine):

@@ -1,7 +1,9 @@
 import json
+import shutil
 import signal
 import subprocess
 import time
+from xml.etree import ElementTree
 
 import pytest
 
@@ -108,6 +110,7 @@ def test_a_guests_text_stays_text(twins):
         (["--defense", "none", "--timeout", "nan"], "--timeout"),
         (["--defense", "none", "--stdin", "notes", "--json", "notes"], "overwrite"),
         (["--rewritten", "notes"], "notes"),
+        (["--defense", "none", "--stdin", "notes", "--junit", "notes"], "overwrite"),
     ],
 )
 def test_bad_input(twins, work, options, word):
@@ -146,3 +149,32 @@ def test_an_interruption_leaves_nothing(twins, work, number):
             time.sleep(0.05)
         process.send_signal(number)
         assert process.wait() == 128 + number
+
+
+def test_engines_agree_though_their_scratch_paths_differ(twins, work):
+    program, twin = twins()
+    options = ("--engine", "unicorn", "--engine", "qemu", "--engine", "native", "--json", "-")
+    process = lab("verify", *options, "--rewritten", twin, program, "append", work / "notes")
+    results = json.loads(process.stdout)["results"]
+    assert (process.returncode, [r["engine"] for r in results]) == (0, list(options[1:6:2]))
+    assert "native agrees with unicorn" in results[2]["notes"]
+
+
+def test_engines_that_disagree_fail(twins, work):
+    program, twin = twins()
+    options = ("--engine", "unicorn", "--engine", "qemu", "--junit", "out.xml")
+    process = lab("verify", *options, "--rewritten", twin, program, "mapping")
+    assert process.returncode == 1
+    assert b"The engines disagree: stdout, line 1" in process.stdout
+    suite = ElementTree.parse(work / "out.xml").find("testsuite")
+    assert [suite.get(count) for count in ("tests", "failures", "errors")] == ["2", "0", "1"]
+
+
+def test_a_guests_text_stays_text_in_junit(twins, work):
+    program, twin = twins()
+    shutil.copy(program, "<a>&\x01")
+    lab("verify", "--junit", "out.xml", "--rewritten", twin, "<a>&\x01", "markup")
+    case = ElementTree.parse(work / "out.xml").find(".//testcase")
+    assert case.get("name") == r"<a>&\x01 under external"
+    assert case.find("failure").get("type") == "different"
+    assert r"\x1b[2J" in case.find("failure").text

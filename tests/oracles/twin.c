@@ -74,6 +74,11 @@ int main(int argc, char** argv) {
   // As a defense may, the twin takes random bytes of its own.
   if (is_twin) random_number();
   if (is("random") || is("stderr-and-random")) printf("%llu\n", random_number());
+  if (is("heap") || is("mapping")) {
+    void* memory = malloc(is("heap") ? 16 : 1 << 20);
+    printf("%p\n", memory);
+    free(memory);
+  }
   if (is("random-name")) {
     char name[32];
     snprintf(name, sizeof name, "%llu", random_number());

@@ -1,0 +1,74 @@
+"""Which of a rewrite's modules are protected, and which ones ran.
+
+A loader that misses a rewritten library takes the original in silence. Only a profile shows it.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rewritelab.emu.guest import Block
+from rewritelab.isa.elf import ElfFile
+from rewritelab.isa.sysroots import HOST_ROOT, find_sysroot, resolve_inside
+from rewritelab.oracles.candidate import Candidate
+from rewritelab.oracles.coverage import Coverage, blocks_by_module, measure_coverage
+from rewritelab.rewriters import read_manifest
+from rewritelab.rewriters.report import Manifest
+
+_Profile = Sequence[Block] | None
+
+
+def find_loader(elf: ElfFile, sysroot: Path | None) -> Path | None:
+    if elf.interpreter is None:
+        return None
+    inside = resolve_inside(find_sysroot(elf.isa, sysroot) or HOST_ROOT, elf.interpreter)
+    return next((p.resolve() for p in (inside, Path(elf.interpreter)) if os.path.isfile(p)), None)
+
+
+class Modules:
+    def __init__(self, candidate: Candidate, sysroot: Path | None) -> None:
+        self._candidate = candidate
+        loader = find_loader(candidate.program, sysroot)
+        self._loaders = [str(loader)] if loader else []
+        self._listed: list[tuple[ElfFile, Manifest]] | None = None
+        if candidate.unchanged:
+            # Whatever its manifest says was protected, this rewrite did not do it.
+            self._listed = []
+        elif own := read_manifest(candidate.program):
+            libraries = ((elf, read_manifest(elf)) for elf in candidate.libraries)
+            self._listed = [(candidate.program, own), *((e, m) for e, m in libraries if m)]
+
+    def coverage(self, profile: _Profile) -> Coverage:
+        return measure_coverage(self._listed, profile, self._loaders)
+
+    def unprotected(self, profile: _Profile) -> dict[str, str]:
+        """Those that the rewriter names, and any other that ran without a list of functions."""
+        found = dict(self._candidate.unprotected)
+        if self._listed:
+            known = {
+                os.path.realpath(path) for path in (*found, *(e.path for e, _ in self._listed))
+            }
+            for path in sorted({*self._loaders, *blocks_by_module(profile or ())} - known - {""}):
+                found[path] = "the dynamic loader" if path in self._loaders else "not rewritten"
+        return found
+
+    def notes(self, profile: _Profile) -> Iterator[str]:
+        libraries = self._candidate.libraries
+        if profile is None:
+            if libraries:
+                yield "this engine cannot tell whether the rewritten libraries were the ones loaded"
+            return
+        ran = set(blocks_by_module(profile))
+        others = sorted(
+            ran - {os.path.realpath(e.path) for e in (self._candidate.program, *libraries)}
+        )
+        for library in libraries:
+            name = library.path.name
+            for path in others:
+                if _is_version_of(Path(path), name):
+                    when = " in some processes" if os.path.realpath(library.path) in ran else ""
+                    yield f"the rewritten {name} was passed over{when} for the original, {path}"
+
+
+def _is_version_of(path: Path, soname: str) -> bool:
+    return path.name == soname or os.path.realpath(path.parent / soname) == str(path)
