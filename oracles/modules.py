@@ -46,7 +46,7 @@ class Modules:
         found = dict(self._candidate.unprotected)
         if self._listed:
             known = {
-                os.path.realpath(path) for path in (*found, *(e.path for e, _ in self._listed))
+                os.path.realpath(path) for path in (*found, *(str(e.path) for e, _ in self._listed))
             }
             for path in sorted({*self._loaders, *blocks_by_module(profile or ())} - known - {""}):
                 found[path] = "the dynamic loader" if path in self._loaders else "not rewritten"

@@ -55,7 +55,8 @@ class Scratch:
 
     def real_text(self, text: bytes, known_as: Path) -> bytes:
         """A guest's output, with the user's paths for those of the scratch folder."""
-        names = {self._programs: known_as.resolve().parent, self.temporary: "/tmp", self._root: ""}
+        origin = str(known_as.resolve().parent)
+        names = {self._programs: origin, self.temporary: "/tmp", self._root: ""}
         for ours, theirs in names.items():
             text = text.replace(os.fsencode(ours), os.fsencode(theirs))
         return text
