@@ -53,7 +53,7 @@ def make_candidate(
     output.parent.mkdir(parents=True)
     if isinstance(source, str):
         report = rewrite(original.path, source, output, sysroot=sysroot)
-        left = {str(module.path): module.reason for module in getattr(report, "unprotected", ())}
+        left = {str(module.path): module.reason for module in report.unprotected}
         return replace(_from_file(original, output, environment), unprotected=left)
     outdir = space / "outdir"
     outdir.mkdir()

@@ -45,11 +45,14 @@ class Modules:
         """Those that the rewriter names, and any other that ran without a list of functions."""
         found = dict(self._candidate.unprotected)
         if self._listed:
-            known = {
-                os.path.realpath(path) for path in (*found, *(str(e.path) for e, _ in self._listed))
-            }
-            for path in sorted({*self._loaders, *blocks_by_module(profile or ())} - known - {""}):
-                found[path] = "the dynamic loader" if path in self._loaders else "not rewritten"
+            # A rewriter that names what it left alone has spoken for the copies that it made too.
+            named = self._candidate.libraries if found else ()
+            files = (*named, *(elf for elf, _ in self._listed))
+            known = {os.path.realpath(path) for path in (*found, *(str(f.path) for f in files))}
+            if loader := self._candidate.program.interpreter:
+                found.setdefault(loader, "it is the dynamic loader")
+            for path in sorted({*blocks_by_module(profile or ())} - {*known, *self._loaders, ""}):
+                found[path] = "it was not rewritten"
         return found
 
     def notes(self, profile: _Profile) -> Iterator[str]:

@@ -10,7 +10,8 @@ from rewritelab.emu.guest import Guest
 from rewritelab.isa import host_isa
 from rewritelab.isa.elf import read_elf
 from rewritelab.oracles import modules
-from rewritelab.oracles.verification import verify_file
+from rewritelab.oracles.verification import verify, verify_defense, verify_file
+from rewritelab.rewriters import rewrite
 from rewritelab.rewriters.report import Function, Manifest
 
 MAIN = r"""
@@ -105,9 +106,9 @@ def test_coverage_sums_over_modules(build, manifests, isa):
     )
     reasons = {path.rpartition("/")[2][:4]: why for path, why in result.unprotected.items()}
     assert reasons == {
-        "ld-l": "the dynamic loader",
-        "libb": "not rewritten",
-        "libc": "not rewritten",
+        "ld-l": "it is the dynamic loader",
+        "libb": "it was not rewritten",
+        "libc": "it was not rewritten",
     }
     counts = {}
     for block in result.rewritten.profile:
@@ -130,3 +131,23 @@ def test_a_folder_that_unicorn_cannot_show_is_untestable(build):
     result = judge("unicorn", *build(6, search="patched.libs/../runtime"))
     assert result.verdict == "untestable"
     assert "$ORIGIN/runtime" in result.reason
+
+
+def test_a_defense_covers_the_libraries(build, isa):
+    program, _ = build(5, isa=isa)
+    engines = [find_engine("unicorn"), find_engine("qemu")]
+    counted, other = verify(engines, Guest(program), "relocate")
+    assert counted.verdict == "equivalent", counted.reason
+    assert counted.coverage.protected_share > 0.9
+    assert list(counted.unprotected) == [read_elf(program).interpreter]
+    assert not counted.notes
+    assert (other.differences, other.rewritten.status) == ((), 0)
+
+
+def test_a_library_that_the_rewriter_refused_is_listed_once(build, work):
+    program, _ = build(5)
+    rewrite(program, "relocate", work / "once")
+    shutil.copy(work / "once.libs/libb.so", work / "lib")
+    result = verify_defense(find_engine("unicorn"), Guest(program), "relocate")
+    assert result.verdict == "equivalent", result.reason
+    assert [path.rpartition("/")[2][:4] for path in result.unprotected] == ["ld-l", "libb"]
