@@ -1,6 +1,5 @@
 """Our engine beside qemu-user and Qiling: .venv/bin/python -m tests.bench.emulator"""
 
-import random
 import subprocess
 import tempfile
 from pathlib import Path
@@ -16,26 +15,14 @@ from tests.bench.harness import (
     take_turns,
     verdict,
 )
+from tests.bench.programs import qemu, real_programs, write_table
 from tests.bench.qiling_peer import qiling
 from tests.support.commands import REWRITELAB
-from tests.support.debian import busybox, debian_root
+from tests.support.debian import busybox
 from tests.support.toolchains import compile_guest
 
 OURS = [REWRITELAB, "run"]
-# Debian's aarch64 programs sign their return addresses, which slows qemu's default CPU manyfold.
-QEMU_CPU = {"aarch64": ("-cpu", "max,pauth=off")}
 AWK = "function f(n) { return n < 2 ? n : f(n - 1) + f(n - 2) } BEGIN { print f(26) }"
-LUA = """
-local function f(n) return n < 2 and n or f(n - 1) + f(n - 2) end
-local t = {} for i = 1, 100000 do t[i] = tostring(i * 7919 % 100003) end table.sort(t)
-print(f(30), t[5000])
-"""
-SQL = """
-create table t as with recursive n(i) as (select 1 union all select i + 1 from n where i < 100000)
-  select i, i * 7919 % 100003 as k from n;
-create index by_k on t(k);
-select count(*), sum(a.i) from t a join t b on a.i = b.k;
-"""
 
 
 def workload(isa, *arguments):
@@ -45,21 +32,16 @@ def workload(isa, *arguments):
 def computing(options, folder):
     title = "CPU-bound programs, whole command; target: within 3× of qemu-user"
     print_heading(title, "ISA", "work", "ours, s", "qemu-user, s", "ratio", "target")
-    draw = random.Random(1)
-    lines = (f"{draw.randrange(4096):x} {draw.randrange(10**6)}\n" for _ in range(400_000))
-    (folder / "table.txt").write_text("".join(lines))
+    write_table(folder)
     for isa in options.isa:
-        root = debian_root(isa, "lua5.4", "sqlite3", "gzip")
-        jobs = {
-            "lua": [root / "usr/bin/lua5.4", "-e", LUA],
-            "sqlite3": [root / "usr/bin/sqlite3", ":memory:", SQL],
-            "gzip": [root / "usr/bin/gzip", "-c", "table.txt"],
+        root, jobs = real_programs(isa)
+        jobs |= {
             "busybox sha256sum": [busybox(isa), "sha256sum", *["table.txt"] * 8],
             "busybox awk": [busybox(isa), "awk", AWK],
         }
         for name, words in jobs.items():
             commands = {"ours": [*OURS, "--sysroot", root, *words]}
-            commands["qemu"] = [f"qemu-{isa}", *QEMU_CPU.get(isa.name, ()), "-L", root, *words]
+            commands["qemu"] = [*qemu(isa, root), *words]
             ours, theirs = take_turns(commands, options.rounds, cwd=folder).values()
             assert len({sample.output for sample in ours + theirs}) == 1, f"{name}: outputs differ"
             slower = ratio(seconds(ours), seconds(theirs))
