@@ -1,7 +1,7 @@
 // Inserted code on x86_64. It keeps the flags by using only mov, lea, not and jrcxz.
 //
-// The gs segment starts at the mirror. Spills go to the mirror's expired entries, just below the
-// present one, so the stack and its red zone stay untouched; a signal handler's entries lie lower.
+// The gs segment starts at the mirror. Where the red zone may be in use, spills go to the mirror's
+// expired entries just below the present one; a signal handler's entries lie lower.
 #include "isa/bits.h"
 #include "isa/x86_64/architecture.h"
 
@@ -14,15 +14,24 @@ constexpr int32_t kRedZone = 128;
 constexpr uint8_t kLoad = 0x8b, kStore = 0x89;
 
 // mov between `number` and offset(%rsp).
-void move_stack(Assembler& out, uint8_t direction, Register number, int8_t offset) {
+void move_stack(Assembler& out, uint8_t direction, Register number, int32_t offset) {
+  const bool near = fits_signed(offset, 8);
   out.bytes({static_cast<uint8_t>(0x48 | bit(number, 3) << 2), direction,
-             static_cast<uint8_t>(0x44 | (number & 7) << 3), 0x24, static_cast<uint8_t>(offset)});
+             static_cast<uint8_t>((near ? 0x44 : 0x84) | (number & 7) << 3), 0x24});
+  if (near) {
+    out.bytes({static_cast<uint8_t>(offset)});
+  } else {
+    out.word(offset);
+  }
 }
 
-// mov between `number` and %gs:offset(%esp).
-void move_mirror(Assembler& out, uint8_t direction, Register number, int8_t offset) {
+// The same for the mirror, through %gs and %esp. AMD's processors forward stores to loads by base
+// register and displacement alone, so without the skew they mistake an entry for the return address
+// and start over: that doubles the time of code with many calls.
+void move_mirror(Assembler& out, uint8_t direction, Register number, int32_t offset) {
+  constexpr int32_t kSkew = -0x5a48;
   out.bytes({0x65, 0x67});
-  move_stack(out, direction, number, offset);
+  move_stack(out, direction, number, offset + kSkew);
 }
 
 void move_stack_pointer(Assembler& out, int32_t distance) {
@@ -54,18 +63,20 @@ class X86Hooks final : public Hooks {
     out.bind(match);
   }
 
-  void copy_return_address(uint64_t, Assembler& out) const override {
-    move_mirror(out, kStore, kR11, -8);
+  void copy_return_address(uint64_t, bool only_calls_arrive, Assembler& out) const override {
+    const auto spill = only_calls_arrive ? move_stack : move_mirror;
+    spill(out, kStore, kR11, -8);
     move_stack(out, kLoad, kR11, 0);
     move_mirror(out, kStore, kR11, 0);
-    move_mirror(out, kLoad, kR11, -8);
+    spill(out, kLoad, kR11, -8);
   }
 
-  void compare_return_address(const Instruction&, uint64_t, uint64_t on_mismatch,
+  void compare_return_address(const Instruction& exit, uint64_t, uint64_t on_mismatch,
                               Assembler& out) const override {
+    const auto spill = exit.flow == Flow::kReturn ? move_stack : move_mirror;
     const Label equal = out.new_label();
-    move_mirror(out, kStore, kRcx, -8);
-    move_mirror(out, kStore, kR11, -16);
+    spill(out, kStore, kRcx, -8);
+    spill(out, kStore, kR11, -16);
     move_stack(out, kLoad, kRcx, 0);
     move_mirror(out, kLoad, kR11, 0);
     out.bytes({0x48, 0xf7, 0xd1});              // not %rcx
@@ -73,8 +84,8 @@ class X86Hooks final : public Hooks {
     out.link(Form::kBranch, equal, kIfRcxZero);
     out.link(Form::kCall, on_mismatch);
     out.bind(equal);
-    move_mirror(out, kLoad, kRcx, -8);
-    move_mirror(out, kLoad, kR11, -16);
+    spill(out, kLoad, kRcx, -8);
+    spill(out, kLoad, kR11, -16);
   }
 };
 
