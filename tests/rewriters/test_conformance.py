@@ -7,9 +7,10 @@ from rewritelab.rewriters import read_manifest
 from tests.support.rewriting import assert_passes, engines_for, rewritten
 from tests.support.toolchains import compile_guest
 
+FAR = 8 << 20
 BUILDS = {
     "near": {},
-    "far-pie": {"libc": "musl", "link": "static-pie", "flags": ("-O2", "-DFAR=(8 << 20)")},
+    "far-pie": {"libc": "musl", "link": "static-pie", "flags": ("-O2", f"-DFAR={FAR}")},
 }
 PROBES_AND_DRIVERS = 21
 
@@ -35,6 +36,8 @@ def test_machine_state_survives(build, isa, tmp_path):
     for probes in (moved, checked):
         assert len(probes) == PROBES_AND_DRIVERS
         assert {name: f.reason for name, f in probes.items() if f.reason or not f.moved_size} == {}
+        if build == "far-pie":
+            assert min(abs(f.moved_address - f.address) for f in probes.values()) > FAR
     # A function also counts as protected if it needs no check, so see that the checks are there.
     unchecked = {name for name in moved if checked[name].moved_size <= moved[name].moved_size}
     assert unchecked == {"probe_leaf"}
