@@ -39,7 +39,7 @@ def write_inputs(folder):
         "build.ninja": "rule r\n command = cc $out\n"
         + "".join(f"build o{n}: r\n" for n in numbers),
         "code.asm": "bits 64\n%assign n 0\n%rep 300\nlea rax, [rbx + n]\n%assign n n+9\n%endrep\n",
-        "scanner.re": '/*!re2c\n[a-z]+ "." [0-9]{2,9} { a(); }\n"if" | "else" { b(); }\n* { c(); }\n*/\n',
+        "scanner.re": '/*!re2c\n[a-z]+ "." [0-9]{2,9} { a(); }\n"if" { b(); }\n* { c(); }\n*/\n',
     }
     for name, text in texts.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
