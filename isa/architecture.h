@@ -52,8 +52,7 @@ class Hooks {
 
   // The mirror is 4 GiB of memory that the low half of the stack pointer indexes; `base` is the
   // runtime's pointer to it. Both hooks need the stack pointer that the function was entered with.
-  // Where only calls arrive, the red zone is free to use.
-  virtual void copy_return_address(uint64_t base, bool only_calls_arrive, Assembler& out) const = 0;
+  virtual void copy_return_address(uint64_t base, Assembler& out) const = 0;
   // Calls `on_mismatch`, which must not return, if `exit` is about to use another return address.
   virtual void compare_return_address(const Instruction& exit, uint64_t base, uint64_t on_mismatch,
                                       Assembler& out) const = 0;

@@ -33,7 +33,7 @@ class Pass {
 
   virtual bool wants_entries(const Function&) const { return false; }
   // Runs when a call or a tail call arrives; may also run, in mid-frame, at a false entry.
-  virtual void at_entry(Index, isa::Assembler&) const {}
+  virtual void at_entry(isa::Assembler&) const {}
 
   virtual bool wants(Index) const { return false; }
   // Runs before the instruction. To stand in for it, jump to `after`.

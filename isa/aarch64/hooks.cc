@@ -57,7 +57,7 @@ class ArmHooks final : public Hooks {
     out.word(add_immediate(kX8, kX8, number));
   }
 
-  void copy_return_address(uint64_t base, bool, Assembler& out) const override {
+  void copy_return_address(uint64_t base, Assembler& out) const override {
     spill(out, kX16, kX17);
     find_mirror_entry(out, base);
     out.word(store_mirror(kLr));

@@ -57,7 +57,7 @@ class RiscvHooks final : public Hooks {
     out.word(addi(kA7, kA7, number));
   }
 
-  void copy_return_address(uint64_t base, bool, Assembler& out) const override {
+  void copy_return_address(uint64_t base, Assembler& out) const override {
     spill(out, kT1, kT2);
     find_mirror_entry(out, base);
     out.word(sd(kRa, kT1, 0));

@@ -102,7 +102,7 @@ void Mover::emit_door(Index index, bool entering) {
   out_.bind(label);
   if (!entering || !plan_.has(index, Plan::kEntryHooks)) return;
   for (const auto& pass : passes_) {
-    if (pass->wants_entries(*plan_.module.function_of(index))) pass->at_entry(index, out_);
+    if (pass->wants_entries(*plan_.module.function_of(index))) pass->at_entry(out_);
   }
 }
 

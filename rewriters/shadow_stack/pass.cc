@@ -20,9 +20,8 @@ class ShadowStack final : public Pass {
   bool wants_entries(const Function& function) const override {
     return context_.frames.leads_to_exposed_exit[context_.module.number_of(function)];
   }
-  void at_entry(Index index, isa::Assembler& out) const override {
-    const Slot& slot = context_.module.listing[index];
-    context_.hooks().copy_return_address(mirror_, slot.has(kCalled) && !slot.has(kLabel), out);
+  void at_entry(isa::Assembler& out) const override {
+    context_.hooks().copy_return_address(mirror_, out);
   }
 
   bool wants(Index index) const override {
