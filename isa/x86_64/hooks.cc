@@ -1,7 +1,7 @@
 // Inserted code on x86_64. It keeps the flags by using only mov, lea, not and jrcxz.
 //
-// The gs segment starts at the mirror. Where the red zone may be in use, spills go to the mirror's
-// expired entries just below the present one; a signal handler's entries lie lower.
+// The gs segment starts at the mirror. Spills go to the mirror's expired entries, just below the
+// present one, so the stack and its red zone stay untouched; a signal handler's entries lie lower.
 #include "isa/bits.h"
 #include "isa/x86_64/architecture.h"
 
@@ -63,20 +63,18 @@ class X86Hooks final : public Hooks {
     out.bind(match);
   }
 
-  void copy_return_address(uint64_t, bool only_calls_arrive, Assembler& out) const override {
-    const auto spill = only_calls_arrive ? move_stack : move_mirror;
-    spill(out, kStore, kR11, -8);
+  void copy_return_address(uint64_t, Assembler& out) const override {
+    move_mirror(out, kStore, kR11, -8);
     move_stack(out, kLoad, kR11, 0);
     move_mirror(out, kStore, kR11, 0);
-    spill(out, kLoad, kR11, -8);
+    move_mirror(out, kLoad, kR11, -8);
   }
 
-  void compare_return_address(const Instruction& exit, uint64_t, uint64_t on_mismatch,
+  void compare_return_address(const Instruction&, uint64_t, uint64_t on_mismatch,
                               Assembler& out) const override {
-    const auto spill = exit.flow == Flow::kReturn ? move_stack : move_mirror;
     const Label equal = out.new_label();
-    spill(out, kStore, kRcx, -8);
-    spill(out, kStore, kR11, -16);
+    move_mirror(out, kStore, kRcx, -8);
+    move_mirror(out, kStore, kR11, -16);
     move_stack(out, kLoad, kRcx, 0);
     move_mirror(out, kLoad, kR11, 0);
     out.bytes({0x48, 0xf7, 0xd1});              // not %rcx
@@ -84,8 +82,8 @@ class X86Hooks final : public Hooks {
     out.link(Form::kBranch, equal, kIfRcxZero);
     out.link(Form::kCall, on_mismatch);
     out.bind(equal);
-    spill(out, kLoad, kRcx, -8);
-    spill(out, kLoad, kR11, -16);
+    move_mirror(out, kLoad, kRcx, -8);
+    move_mirror(out, kLoad, kR11, -16);
   }
 };
 

@@ -36,7 +36,7 @@ def broken(guest, sign, only=None):
 
 
 RESTORE = {
-    "x86_64": r"mov r11, qword ptr gs:\[esp - \w+\]",
+    "x86_64": r"mov r11, qword ptr gs:\[esp - 0x5a5[08]\]",
     "aarch64": r"ldp x16, x17, .*",
     "riscv64": r"ld t2, 8\(sp\)",
 }
@@ -68,7 +68,9 @@ def tail_call_clobbers_a_register(mutant):
 @broken(CONFORMANCE, r"copy_and_check: register (11|16|7) ")
 def restores_from_the_wrong_slot(mutant):
     wrong = mutant.pick(
-        x86_64="mov %gs:-8(%esp), %r11", aarch64="ldp x17, x16, [sp], 16", riscv64="ld t2, 0(sp)"
+        x86_64="mov %gs:-0x5a50(%esp), %r11",
+        aarch64="ldp x17, x16, [sp], 16",
+        riscv64="ld t2, 0(sp)",
     )
     mutant.replace("probe_return", mutant.pick(**RESTORE), wrong, 1)
 
@@ -76,7 +78,9 @@ def restores_from_the_wrong_slot(mutant):
 @broken(CONFORMANCE, r"copy_and_check: register (11|16|7) ")
 def restores_half_a_register(mutant):
     half = mutant.pick(
-        x86_64="mov %gs:-8(%esp), %r11d", aarch64="ldp w16, w17, [sp], 16", riscv64="lw t2, 8(sp)"
+        x86_64="mov %gs:-0x5a50(%esp), %r11d",
+        aarch64="ldp w16, w17, [sp], 16",
+        riscv64="lw t2, 8(sp)",
     )
     mutant.replace("probe_return", mutant.pick(**RESTORE), half)
 
@@ -231,7 +235,7 @@ def check_always_fires(mutant):
 
 @broken(CONFORMANCE, r"CHECK: shadow-stack")
 def entry_forgets_the_copy(mutant):
-    copy = r"mov qword ptr gs:\[esp\], r11|str x30, \[x16.*|sd ra, 0\(t1\)"
+    copy = r"mov qword ptr gs:\[esp - 0x5a48\], r11|str x30, \[x16.*|sd ra, 0\(t1\)"
     mutant.replace("probe_return", copy, "")
 
 
@@ -250,7 +254,7 @@ def tail_calls_go_unchecked(mutant):
 
 
 def check_compares_the_address_with_itself(mutant):
-    load = r"mov r11, qword ptr gs:\[esp\]|ldr x16, \[x16, w17.*|ld t1, 0\(t1\)"
+    load = r"mov r11, qword ptr gs:\[esp - 0x5a48\]|ldr x16, \[x16, w17.*|ld t1, 0\(t1\)"
     same = mutant.pick(x86_64="mov %rcx, %r11", aarch64="mov x16, x30", riscv64="mv t1, ra")
     mutant.replace("by_return", load, same, -1)
 
