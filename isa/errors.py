@@ -1,6 +1,7 @@
 """The lab's errors. Each message is one line for the user: the thing, the cause, the remedy."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class LabError(Exception):
@@ -19,6 +20,15 @@ class Refusal(LabError):
     """The program is well formed, but cannot be rewritten soundly."""
 
     exit_code = 1
+
+    def __init__(self, *message: object, reason: str | None = None) -> None:
+        super().__init__(*message)
+        self.reason = reason or str(self)
+        """The cause alone, without the file's name."""
+
+    @classmethod
+    def of(cls, path: Path, reason: str) -> "Refusal":
+        return cls(f"{path}: cannot be rewritten: {reason}", reason=reason)
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> BadInput:

@@ -8,7 +8,7 @@ import click
 
 from rewritelab.cli import options
 from rewritelab.cli.output import STDOUT, printable, write_json
-from rewritelab.isa.elf import read_elf
+from rewritelab.isa.elf import ElfFile, read_elf
 from rewritelab.isa.errors import BadInput
 from rewritelab.rewriters import rewrite
 from rewritelab.rewriters.report import Function, RewrittenModule
@@ -37,32 +37,33 @@ def command(
     if json_path not in (None, STDOUT) and Path(json_path or "").resolve() == output.resolve():
         raise BadInput(f"{output}: is both the output and the JSON file; choose two paths")
     report = rewrite(program, defense, output, sysroot=sysroot)
+    sources = [(module, read_elf(module.source)) for module in report.modules]
     if json_path is not None:
-        results = [_as_json(module, defense) for module in report.modules]
+        results = [_as_json(module, source, defense) for module, source in sources]
         results[0]["unprotected"] = [
             {"path": str(m.path), "reason": m.reason} for m in report.unprotected
         ]
         write_json(json_path, "rewrite", None, results, time.monotonic() - started)
     if json_path != STDOUT:
-        for module in report.modules:
-            click.echo("\n".join(map(printable, _describe(module))))
+        for module, source in sources:
+            click.echo("\n".join(map(printable, _describe(module, source))))
         for skipped in report.unprotected:
             click.echo(printable(f"{skipped.path}: left unprotected: {skipped.reason}"))
     return 0
 
 
-def _left(module: RewrittenModule) -> list[tuple[Function, str | None]]:
+def _left(module: RewrittenModule, source: ElfFile) -> list[tuple[Function, str | None]]:
     """The unprotected functions, each with its name if the file has symbols."""
-    names = {s.address: s.name for s in read_elf(module.source).symbols if s.is_function}
+    names = {s.address: s.name for s in source.symbols if s.is_function}
     return [(f, names.get(f.address)) for f in module.manifest.functions if f.reason is not None]
 
 
-def _as_json(module: RewrittenModule, defense: str) -> dict[str, object]:
-    left = _left(module)
+def _as_json(module: RewrittenModule, source: ElfFile, defense: str) -> dict[str, object]:
+    left = _left(module, source)
     return {
         "program": str(module.source),
         "output": str(module.output),
-        "isa": read_elf(module.source).isa.name,
+        "isa": source.isa.name,
         "defense": defense,
         "functions": len(module.manifest.functions),
         "protected": len(module.manifest.functions) - len(left),
@@ -73,11 +74,11 @@ def _as_json(module: RewrittenModule, defense: str) -> dict[str, object]:
     }
 
 
-def _describe(module: RewrittenModule) -> list[str]:
+def _describe(module: RewrittenModule, source: ElfFile) -> list[str]:
     functions, defense = module.manifest.functions, module.manifest.defense
     if not functions:
         return [f"{module.output}: a copy of {module.source}; 0 functions protected"]
-    left = _left(module)
+    left = _left(module, source)
     size = sum(f.size for f in functions)
     # Rounded down, so that 100% means all of it.
     share = (size - sum(f.size for f, _ in left)) * 1000 // size / 1000

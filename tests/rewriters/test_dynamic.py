@@ -12,6 +12,7 @@ from rewritelab.isa.errors import BadInput, Refusal
 from rewritelab.rewriters import rewrite
 from tests.emu.differences import cases_set_aside
 from tests.support.commands import lab
+from tests.support.debian import debian_root
 from tests.support.rewriting import assert_passes, engines_for, rewritten, run_on
 from tests.support.toolchains import GUESTS, compile_guest
 
@@ -97,9 +98,23 @@ def test_a_missing_library_is_named(tmp_path):
 
 @pytest.mark.parametrize(
     ("build", "reason"),
-    [({"link": "shared"}, "is a library"), ({"link": "pie", "libc": "musl"}, "not glibc's")],
+    [({"link": "shared"}, "is a library"), ({"link": "pie", "libc": "musl"}, "signal handler")],
 )
 def test_refusals(build, reason, tmp_path):
     with pytest.raises(Refusal, match=reason):
         rewritten(compile_guest("rewriting/hijack.c", host_isa(), **build), "relocate", tmp_path)
     assert not any(tmp_path.iterdir())
+
+
+def test_a_musl_program_that_is_alone_with_its_libc(isa, tmp_path):
+    flags = ("-O2", "-DNO_HANDLER")
+    program = compile_guest("rewriting/hijack.c", isa, libc="musl", link="pie", flags=flags)
+    output, root = tmp_path / "out", debian_root(isa, "musl-dev")
+    report = rewrite(program, "shadow-stack", output)
+    assert [module.path.name for module in report.unprotected] == [f"ld-musl-{isa.name}.so.1"]
+    for engine in ("unicorn", "qemu"):
+        assert run_on(engine, output, sysroot=root).status == 0
+        for way in ("return", "indirect-tail-call", "thread"):
+            assert run_on(engine, program, way, sysroot=root).stdout == b"hijacked\n"
+            seen = run_on(engine, output, way, sysroot=root)
+            assert seen.signal == signal.SIGABRT and b"rewritelab: CHECK: " in seen.stderr

@@ -6,7 +6,12 @@ from rewritelab.emu.session import run_guest
 from rewritelab.isa import host_isa
 from rewritelab.isa.elf import read_elf
 from rewritelab.isa.sysroots import find_sysroot
-from rewritelab.rewriters import rewrite
+from rewritelab.rewriters import DEFENSES, rewrite
+
+
+def rewriting_defenses():
+    """Every defense in the registry that changes a program."""
+    return [name for name in DEFENSES if name != "none"]
 
 
 def rewritten(program, defense, folder):
@@ -19,8 +24,8 @@ def engines_for(isa):
     return ("unicorn", "qemu", "native") if isa == host_isa() else ("unicorn", "qemu")
 
 
-def run_on(engine, program, *arguments):
-    sysroot = find_sysroot(read_elf(program).isa)
+def run_on(engine, program, *arguments, sysroot=None):
+    sysroot = find_sysroot(read_elf(program).isa, sysroot)
     guest = Guest(
         program, arguments, directory=program.parent, sysroot=sysroot, limits=Limits(seconds=30)
     )

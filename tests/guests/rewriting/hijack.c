@@ -72,18 +72,20 @@ static void escape(int signal) { _exit(signal); }
 
 int main(int argc, char** argv) {
   const char* how = argc > 1 ? argv[1] : "";
+#ifndef NO_HANDLER
   // The program gets no say in being stopped.
   signal(SIGABRT, escape);
-  count();
-  if (strcmp(how, "return") == 0) by_return();
-  if (strcmp(how, "large-frame") == 0) in_a_large_frame();
-  if (strcmp(how, "tail-call") == 0) by_tail_call();
-  if (strcmp(how, "indirect-tail-call") == 0) by_indirect_tail_call();
   if (strcmp(how, "handler") == 0) {
     const struct sigaction action = {.sa_handler = in_handler};
     sigaction(SIGUSR1, &action, NULL);
     raise(SIGUSR1);
   }
+#endif
+  count();
+  if (strcmp(how, "return") == 0) by_return();
+  if (strcmp(how, "large-frame") == 0) in_a_large_frame();
+  if (strcmp(how, "tail-call") == 0) by_tail_call();
+  if (strcmp(how, "indirect-tail-call") == 0) by_indirect_tail_call();
   pthread_t thread;
   if (strcmp(how, "thread") == 0 && pthread_create(&thread, NULL, in_thread, NULL) == 0) {
     pthread_join(thread, NULL);
