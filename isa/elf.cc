@@ -157,6 +157,7 @@ std::vector<Symbol> Elf::symbols() const {
     if (table->header.sh_link >= all.size()) inconsistent("the symbol names are missing");
     const ByteView names = contents(all[table->header.sh_link]);
     for (const Elf64_Sym& symbol : records<Elf64_Sym>(contents(*table))) {
+      if (symbol.st_shndx < all.size() && all[symbol.st_shndx].name == ".rewritelab.text") continue;
       result.push_back({.name = symbol.st_name == 0 ? "" : string_at(names, symbol.st_name),
                         .address = symbol.st_value,
                         .size = symbol.st_size,

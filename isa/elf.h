@@ -52,7 +52,7 @@ class Elf {
 
   std::vector<Section> sections() const;
   ByteView contents(const Section& section) const;
-  // All of .symtab and .dynsym.
+  // All of .symtab and .dynsym, but for the second symbols that moved code has for debuggers.
   std::vector<Symbol> symbols() const;
 
   // The dynamic section, without its terminator.

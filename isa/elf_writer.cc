@@ -160,9 +160,21 @@ uint16_t ElfWriter::section_at(uint64_t address) const {
 }
 
 void ElfWriter::add_section(const std::string& name, Bytes contents) {
-  const uint64_t size = contents.size();
-  const uint64_t offset = add_piece(align_up(file_size_, 8), std::move(contents));
-  name_section(name, {0, SHT_PROGBITS, 0, 0, offset, size, 0, 0, 8, 0});
+  set_section(name, {.sh_type = SHT_PROGBITS, .sh_addralign = 8}, std::move(contents));
+}
+
+uint16_t ElfWriter::set_section(const std::string& name, Elf64_Shdr header, Bytes contents) {
+  header.sh_size = contents.size();
+  header.sh_offset = add_piece(align_up(file_size_, 8), std::move(contents));
+  const std::vector<Section> old = elf_.sections();
+  const size_t number = std::ranges::find(old, name, &Section::name) - old.begin();
+  if (number == old.size()) {
+    name_section(name, header);
+    return sections_.size() - 1;
+  }
+  header.sh_name = sections_[number].sh_name;
+  sections_[number] = header;
+  return number;
 }
 
 std::vector<ElfWriter::Piece> ElfWriter::finish() {

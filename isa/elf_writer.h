@@ -24,6 +24,8 @@ class ElfWriter {
   uint16_t section_at(uint64_t address) const;
   // Adds a section that is not loaded.
   void add_section(const std::string& name, Bytes contents);
+  // The same with any header, and in place of one that has this name. Gives its number.
+  uint16_t set_section(const std::string& name, Elf64_Shdr header, Bytes contents);
   void set_entry(uint64_t address) { header_.e_entry = address; }
 
   // The file's parts. The gaps between them are zero.

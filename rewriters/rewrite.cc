@@ -4,6 +4,7 @@
 
 #include "isa/errors.h"
 #include "rewriters/admission.h"
+#include "rewriters/debugging.h"
 #include "rewriters/linkage.h"
 #include "rewriters/manifest.h"
 #include "rewriters/relocation/trampolines.h"
@@ -93,6 +94,7 @@ class Engine {
     const uint64_t tables_address =
         align_up(code.address + code.bytes.size(), module_.listing.architecture.largest_page_size);
     Bytes tables = mover.finish_address_map();
+    const Bytes address_map = tables;
     RuntimeImage::Part data = runtime_.data();
     const uint64_t record = runtime_.address_of("this_module");
     store(&data.bytes[record - data.address],
@@ -112,6 +114,7 @@ class Engine {
     file.add_segment(".rewritelab.text", code.address, PF_R | PF_X, std::move(code.bytes));
     file.add_segment(".rewritelab.tables", tables_address, PF_R, std::move(tables));
     file.describe(PT_GNU_EH_FRAME, index_address, index.size());
+    describe_moved_code(module_, manifest(mover), address_map, file);
   }
 
   std::vector<ManifestEntry> manifest(const Mover& mover) const {
