@@ -1,4 +1,4 @@
-"""The files that the corpus works on."""
+"""The files and arguments that the corpus works on."""
 
 import json
 import os
@@ -17,6 +17,14 @@ while [ $i -lt 300 ] && read -r word number; do
   i=$((i + 1))
 done
 """
+_LEAVES = [f"tree/branch-{n % 9}/leaf-{n}" for n in range(200)]
+ARGUMENTS = {
+    "{copies}": [f"copy-{n}" for n in range(150)],
+    "{files}": _LEAVES,
+    "{folders}": [f"new/{n % 7}/{n % 11}/{n}" for n in range(150)],
+    "{numbers}": [str(n**5 + 1) for n in range(300)],
+    "{text}": ["".join(f"w{n} {n * n} " for n in range(150))],
+}
 
 
 def write_inputs(folder):
@@ -27,11 +35,17 @@ def write_inputs(folder):
     texts = {
         "words": words,
         "sorted": "".join(sorted(words.splitlines(keepends=True)[:500])),
+        "spaced": "".join(sorted(words.replace(" ", "  ").splitlines(keepends=True)[:500])),
+        "large": words * 16,
+        "large-copy": words * 16,
+        "dates": "".join(f"2001-02-03 04:05 UTC + {n * 37} days\n" for n in numbers),
+        "colors": "".join(f".type{n} 01;{30 + n % 8}\n" for n in range(2000)),
+        **{leaf: words[:size] for size, leaf in enumerate(_LEAVES)},
         "keywords": "".join(f"key{n * n}\n" for n in range(60)),
         "tree/inner/inner-file": words,
         "script.sh": SCRIPT,
         "source.c": "".join(f"int f{n}(int a){{if(a)return {n};else{{a++;}}}}\n" for n in numbers),
-        "numbers.bc": "scale = 120; 4 * a(1); e(3); quit\n",
+        "numbers.bc": "scale = 120; 4 * a(1); e(3)\nquit\n",
         "data.json": json.dumps([{"n": n} for n in numbers]),
         "data.xml": "<all>" + "".join(f'<item n="{n}"/>' for n in numbers) + "</all>",
         "macros.m4": "define(`up', `ifelse($1, 300, , `eval($1 * $1) up(incr($1))')')up(0)\n",

@@ -1,5 +1,6 @@
 """Programs that we did not write are equivalent after a rewrite."""
 
+import gzip
 import shlex
 import tomllib
 from pathlib import Path
@@ -9,31 +10,69 @@ import pytest
 from rewritelab.emu.engine import find_engine
 from rewritelab.emu.guest import Guest, Limits
 from rewritelab.emu.session import run_guest
+from rewritelab.isa import host_isa
+from rewritelab.isa.elf import read_elf
 from rewritelab.isa.sysroots import resolve_inside
 from rewritelab.oracles.verification import verify_defense
-from tests.corpus.inputs import write_inputs
+from tests.corpus.inputs import ARGUMENTS, write_inputs
 from tests.emu.test_csmith import LEVELS, generate
 from tests.support.debian import debian_root
+from tests.support.rewriting import rewriting_defenses
 from tests.support.toolchains import compile_guest
 
-PROGRAMS = tomllib.loads(Path(__file__).with_name("programs.toml").read_text())
+SOURCES = tomllib.loads(Path(__file__).with_name("programs.toml").read_text())
+PROGRAMS = {name: commands for source in SOURCES.values() for name, commands in source.items()}
 SAMPLE = ("lua5.4", "lzip", "pigz", "hexyl")
 """C, C++, threads and Rust."""
 FULL = pytest.mark.full
 FLOOR = 0.9
+LEAST_WORK = 200_000
+"""Executed instructions, the loader's aside. Starting and ending take a tenth of that."""
+IN_THE_SAMPLE = ("shadow-stack",)
+
+# A defense joins the full sweep by being in the registry.
+each_defense = pytest.mark.parametrize(
+    "defense",
+    [
+        pytest.param(name, marks=() if name in IN_THE_SAMPLE else FULL)
+        for name in rewriting_defenses()
+    ],
+)
 
 
-def protected_share(guest, defense, stdin=b""):
+def coverage_of(guest, defense, stdin=b""):
     result = verify_defense(find_engine("unicorn"), guest, defense, stdin)
     assert result.verdict == "equivalent", (
         result.reason,
         result.rewritten and result.rewritten.stderr,
     )
     assert result.original.status == 0, result.original.stderr
-    return result.coverage.protected_share
+    return result.coverage
 
 
-@pytest.mark.parametrize("defense", [pytest.param("relocate", marks=FULL), "shadow-stack"])
+def test_the_corpus_is_broad():
+    names = [command.split()[0] for commands in PROGRAMS.values() for command in commands]
+    assert len(set(names)) >= 100
+    assert len(SOURCES) >= 30
+
+
+@FULL
+def test_the_source_packages_are_debians():
+    root = debian_root(host_isa(), *PROGRAMS)
+    for source, packages in SOURCES.items():
+        for package in packages:
+            changes = root / "usr/share/doc" / package / "changelog.Debian.gz"
+            assert gzip.decompress(changes.read_bytes()).split()[0].decode() == source
+
+
+def test_the_sample_has_cxx_threads_and_rust(isa):
+    root = debian_root(isa, *SAMPLE)
+    lzip, pigz, hexyl = (read_elf(root / "usr/bin" / n) for n in ("lzip.lzip", "pigz", "hexyl"))
+    assert "libstdc++.so.6" in lzip.needed
+    assert b"pthread_create" in pigz.data and b"RUST_BACKTRACE" in hexyl.data
+
+
+@each_defense
 @pytest.mark.parametrize(
     ("package", "command"),
     [
@@ -46,22 +85,24 @@ def protected_share(guest, defense, stdin=b""):
 )
 def test_debian(package, command, defense, isa, tmp_path):
     root = debian_root(isa, *(SAMPLE if package in SAMPLE else PROGRAMS))
-    name, *arguments = shlex.split(command)
+    name, *words = shlex.split(command)
+    arguments = [argument for word in words for argument in ARGUMENTS.get(word, [word])]
     program = resolve_inside(root, f"/usr/bin/{name}")
     guest = Guest(program, tuple(arguments), directory=tmp_path, sysroot=root, limits=Limits(120))
-    share = protected_share(guest, defense, write_inputs(tmp_path))
-    # docs/rewriting.md says which of the other programs fall short, and why.
-    assert share >= FLOOR if package in SAMPLE else share > 0
+    coverage = coverage_of(guest, defense, write_inputs(tmp_path))
+    assert coverage.instructions >= LEAST_WORK
+    assert coverage.protected_share >= FLOOR
 
 
+@each_defense
 @pytest.mark.parametrize("seed", [3, *(pytest.param(n, marks=FULL) for n in range(4, 503))])
-def test_csmith(seed, isa, tmp_path):
+def test_csmith(seed, defense, isa):
     flags = (LEVELS[seed % len(LEVELS)], "-s", "-w", "-I/usr/include/csmith")
     program = compile_guest(generate(seed), isa, flags=flags)
     if run_guest(find_engine("unicorn"), Guest(program, limits=Limits(seconds=3))).limit:
         # csmith does not promise that a program ends, and then no verdict may be claimed.
         guest = Guest(program, limits=Limits(seconds=0.5))
-        assert verify_defense(find_engine("unicorn"), guest, "relocate").verdict == "untestable"
+        assert verify_defense(find_engine("unicorn"), guest, defense).verdict == "untestable"
         return
-    for defense in ("relocate", "shadow-stack"):
-        assert protected_share(Guest(program, ("1",), limits=Limits(seconds=90)), defense) >= FLOOR
+    guest = Guest(program, ("1",), limits=Limits(seconds=90))
+    assert coverage_of(guest, defense).protected_share >= FLOOR

@@ -10,7 +10,7 @@ import pytest
 from rewritelab.isa import host_isa
 from rewritelab.isa.sysroots import find_sysroot
 from tests.support.commands import assert_one_line_error, lab, natively
-from tests.support.debian import debian_root
+from tests.support.debian import debian_tool
 from tests.support.guests import current_debian
 from tests.support.rewriting import rewritten
 from tests.support.toolchains import compile_guest
@@ -35,9 +35,7 @@ def test_go_is_refused(isa, tmp_path):
 @pytest.mark.parametrize("link", ["static", "pie"])
 def test_a_packed_file_is_refused(link, tmp_path):
     program = compile_guest("rewriting/control_flow.c", host_isa(), link=link)
-    root = debian_root(host_isa(), "upx-ucl")
-    libraries = root / "usr/lib" / host_isa().triple
-    upx = [*libraries.glob("ld-linux*"), "--library-path", libraries, root / "usr/bin/upx-ucl"]
+    upx = debian_tool("upx-ucl", "upx-ucl")
     natively(*upx, "-1", "-o", tmp_path / "packed", program).check_returncode()
     assert_refused(tmp_path / "packed", "a packed file", tmp_path)
 

@@ -40,13 +40,17 @@ SAMPLE = (
 OPTIONS = {
     "x86_64": ("-mtls-dialect=gnu2", "-fcf-protection=full -Wl,-z,ibtplt", "-mcmodel=large"),
     "aarch64": ("-mtls-dialect=trad", "-mbranch-protection=standard", "-mcmodel=tiny"),
-    "riscv64": ("-msave-restore", "-mno-relax", "-march=rv64g"),
+    "riscv64": ("-msave-restore", "-mno-relax", "-mexplicit-relocs"),
 }
 COMMON_OPTIONS = (
     "-ftls-model=initial-exec",
     "-fno-plt -Wl,-z,now",
     "-Wl,-z,pack-relative-relocs,--hash-style=sysv,--disable-new-dtags",
     "-fstack-protector-all -fno-omit-frame-pointer -Wl,-z,noseparate-code",
+)
+CLANG_OPTIONS = (
+    "-Oz -mllvm -enable-machine-outliner",
+    "-O2 -ffunction-sections -fno-optimize-sibling-calls -fpatchable-function-entry=4,2",
 )
 
 
@@ -59,6 +63,8 @@ def all_builds():
                 yield Build(isa, compiler, link, level)
         for option in (*OPTIONS[isa], *COMMON_OPTIONS):
             yield Build(isa, "gcc", "pie", f"-O2 -s {option}")
+        for option in CLANG_OPTIONS:
+            yield Build(isa, "clang", "pie", f"-s {option}")
 
 
 def compiler_for(build, language):
@@ -86,6 +92,8 @@ def compiled(build):
         commands.append([*cxx, *link, program, library, "-o", "linked"])
     else:
         shared, uses = ["-shared", "-fPIC"], ["-Llib", "-llinked"]
+        if "-mbranch-protection=standard" in flags:
+            shared.append("-nostartfiles")  # they lack BTI, so it would not be enforced
         commands += [
             [*cxx, *shared, library, "-o", "lib/liblinked.so"],
             [*cxx, *shared, plugin, *uses, "-o", "lib/libplugin.so"],

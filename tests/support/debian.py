@@ -2,6 +2,7 @@
 
 import subprocess
 
+from rewritelab.isa import host_isa
 from tests.support.cache import ROOT, cached
 
 
@@ -16,3 +17,10 @@ def debian_root(isa, *packages):
 
 def busybox(isa):
     return debian_root(isa, "busybox-static") / "usr/bin/busybox"
+
+
+def debian_tool(package, name):
+    """The command that runs a program of this package here, with that release's libraries."""
+    root = debian_root(host_isa(), package)
+    libraries = root / "usr/lib" / host_isa().triple
+    return [*libraries.glob("ld-linux*"), "--library-path", libraries, root / "usr/bin" / name]
