@@ -12,6 +12,8 @@ class Defense:
     summary: str
     options: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The values that each option takes, its default first."""
+    reserves_addresses: bool = False
+    """Whether its runtime maps a large region at load."""
 
 
 DEFENSES: Mapping[str, Defense] = {
@@ -28,6 +30,7 @@ DEFENSES: Mapping[str, Defense] = {
                 "on-return": ("check",),
                 "zeroing": ("off",),
             },
+            reserves_addresses=True,
         ),
     )
 }

@@ -29,6 +29,10 @@ def rewrite(program: Path, defense: str, output: Path, *, sysroot: Path | None =
     if spec.canonical == "none":
         write_file(output, elf.data, executable=True)
         return Report((RewrittenModule(program, output, Manifest(spec.canonical, ())),))
+    for layer in spec.layers:
+        if layer.defense.reserves_addresses and _has_address_sanitizer(elf):
+            reason = f"AddressSanitizer needs the addresses that {layer.defense.name} reserves"
+            raise Refusal.of(program, f"{reason}; build it without")
     loader = Path(elf.interpreter or "")
     if loader.name.startswith("ld-linux"):
         return _rewrite_dynamic(elf, spec, output, find_sysroot(elf.isa, sysroot))
@@ -43,6 +47,11 @@ def rewrite(program: Path, defense: str, output: Path, *, sysroot: Path | None =
     data, module = _relocate(elf, spec, output)
     write_file(output, data, executable=True)
     return Report((module,), tuple(unprotected))
+
+
+def _has_address_sanitizer(elf: ElfFile) -> bool:
+    tables = filter(None, map(elf.section, (".dynstr", ".strtab")))
+    return any(b"\0__asan_version_mismatch_check" in elf.contents(table) for table in tables)
 
 
 def _relocate(

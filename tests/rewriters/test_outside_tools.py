@@ -1,4 +1,4 @@
-"""Files from Go's linker and from UPX are refused, and gdb can debug what is written."""
+"""Go, UPX and AddressSanitizer are refused, and gdb can debug what is written."""
 
 import re
 import struct
@@ -16,8 +16,8 @@ from tests.support.rewriting import rewritten
 from tests.support.toolchains import compile_guest
 
 
-def assert_refused(program, reason, folder):
-    result = lab("rewrite", "--defense", "relocate", "-o", folder / "out", program)
+def assert_refused(program, reason, folder, defense="relocate"):
+    result = lab("rewrite", "--defense", defense, "-o", folder / "out", program)
     assert_one_line_error(result, 1, reason)
     assert not [*folder.glob("out*")]
 
@@ -38,6 +38,15 @@ def test_a_packed_file_is_refused(link, tmp_path):
     upx = debian_tool("upx-ucl", "upx-ucl")
     natively(*upx, "-1", "-o", tmp_path / "packed", program).check_returncode()
     assert_refused(tmp_path / "packed", "a packed file", tmp_path)
+
+
+@pytest.mark.full
+def test_address_sanitizer_is_refused_where_it_could_not_start(tmp_path):
+    flags = ("-O2", "-s", "-fsanitize=address")
+    program = compile_guest("rewriting/hijack.c", host_isa(), link="pie", flags=flags)
+    assert_refused(program, "AddressSanitizer", tmp_path, "shadow-stack")
+    moved = rewritten(program, "relocate", tmp_path)
+    assert natively(moved, env={"ASAN_OPTIONS": "detect_leaks=0"}).returncode == 0
 
 
 def debug(program, isa, commands):
