@@ -65,6 +65,8 @@ def all_builds():
             yield Build(isa, "gcc", "pie", f"-O2 -s {option}")
         for option in CLANG_OPTIONS:
             yield Build(isa, "clang", "pie", f"-s {option}")
+    yield Build("x86_64", "clang", "pie", "-O2 -s -mretpoline")
+    yield Build("x86_64", "gcc", "pie", "-O2 -s -fuse-ld=gold -Wl,--icf=safe")
 
 
 def compiler_for(build, language):
