@@ -106,11 +106,17 @@ def _write_library(
         # Signal handlers are installed through it, so no module can move unless it does.
         if library.name == C_LIBRARY:
             raise
-        # The output may lie where the program's own search path no longer leads to it.
-        write_file(staging / library.name, library.elf.data, executable=True)
-        return UnprotectedModule(library.elf.path, refusal.reason)
-    write_file(staging / library.name, data, executable=True)
-    return module
+        reason = refusal.reason
+    except BadInput:
+        if not library.is_plugin:
+            raise
+        reason = "the file is damaged"  # and the program may never open it
+    else:
+        write_file(staging / library.name, data, executable=True)
+        return module
+    # The output may lie where the program's own search path no longer leads to it.
+    write_file(staging / library.name, library.elf.data, executable=True)
+    return UnprotectedModule(library.elf.path, reason)
 
 
 def _is_refused(library: ElfFile) -> bool:

@@ -36,14 +36,16 @@ def check_replaceable(
     if any(folder in elf.path.resolve().parents for elf in inputs):
         raise BadInput(f"{folder}: the output would overwrite an input; choose another path")
     try:
-        strangers = [folder] if folder.is_symlink() else _strangers(folder, inputs[0], is_refused)
+        strangers = [folder] if folder.is_symlink() else _strangers(folder, inputs, is_refused)
     except (BadInput, OSError):
         strangers = [folder]
     if strangers:
         raise BadInput(f"{strangers[0]}: is in the way, and no rewrite put it there; move it away")
 
 
-def _strangers(folder: Path, source: ElfFile, is_refused: Callable[[ElfFile], bool]) -> list[Path]:
+def _strangers(
+    folder: Path, inputs: list[ElfFile], is_refused: Callable[[ElfFile], bool]
+) -> list[Path]:
     paths = sorted(folder.iterdir())
     record = read_file(folder / _RECORD) if (folder / _RECORD).is_file() else b""
     if record.startswith(_RECORD_HEADING):
@@ -55,14 +57,15 @@ def _strangers(folder: Path, source: ElfFile, is_refused: Callable[[ElfFile], bo
     program = _elf_or_none(folder.with_suffix(""))
     if program and not (program.needed and _is_rewritten(program)):
         program = None
-    needed = {name for elf in (program or source, *files.values()) for name in elf.needed}
+    needed = {name for elf in (program or inputs[0], *files.values()) for name in elf.needed}
 
     def is_own(path: Path, elf: ElfFile) -> bool:
         if _is_rewritten(elf):
             return program is None or path.name in needed
         # The first release wrote copies without a record, and the program after them.
         is_newer = program is not None and path.stat().st_mtime > program.path.stat().st_mtime
-        return path.name in needed and not is_newer and is_refused(elf)
+        is_copy = not is_newer or any(elf.data == source.data for source in inputs)
+        return path.name in needed and is_copy and is_refused(elf)
 
     return [path for path in paths if path not in files or not is_own(path, files[path])]
 

@@ -2,10 +2,12 @@
 
 import os
 import shutil
+import struct
 import subprocess
 
 import pytest
 
+from rewritelab.isa.elf import read_elf
 from rewritelab.isa.errors import BadInput
 from rewritelab.rewriters import rewrite
 from tests.support.commands import natively
@@ -15,6 +17,7 @@ MAIN = """
 int one(void);
 int main(int count, char** words) { return one() + (count > 1 && dlopen(words[1], RTLD_NOW)); }
 """
+DT_STRSZ = 10
 LIKE_GO = '__attribute__((section(".gopclntab"))) int table = 1;'
 
 
@@ -68,13 +71,13 @@ def test_a_refused_library_is_copied_listed_and_replaced(record, tmp_path):
     report = rewrite(program, "relocate", tmp_path / "out")
     assert report.unprotected[1].path == program.with_name("libone.so")
     assert report.unprotected[1].reason.startswith("a Go program")
+    build(program.parent, "libone.so", f"{LIKE_GO} int one(void) {{ return 7; }}")
     if not record:
         (tmp_path / "out.libs/.rewritelab").unlink()
         written = copy.stat().st_mtime_ns
         os.utime(copy, ns=(written, written + 10**12))
         assert_in_the_way(program, tmp_path, "libone.so")
         os.utime(copy, ns=(written, written))
-    build(program.parent, "libone.so", f"{LIKE_GO} int one(void) {{ return 7; }}")
     rewrite(program, "shadow-stack", tmp_path / "out")
     assert natively(tmp_path / "out").returncode == 7
 
@@ -88,9 +91,19 @@ def test_plugins_come_along_with_what_they_need(tmp_path):
     build(folder, "broken.so", *uses_two)
     build(folder, "plugin.so", *uses_two, "-Wl,-rpath,$ORIGIN/deep")
     (folder / "script.so").write_text("INPUT(libone.so)")
+    damaged = bytearray(build(folder, "damaged.so", "int f(void) { return 0; }", "-s").read_bytes())
+    size = (
+        damaged.index(
+            struct.pack("<Q", DT_STRSZ), read_elf(folder / "damaged.so").section(".dynamic").offset
+        )
+        + 8
+    )
+    struct.pack_into("<Q", damaged, size, 1 << 20)
+    (folder / "damaged.so").write_bytes(damaged)
     for _ in range(2):
         report = rewrite(program, "shadow-stack", tmp_path / "out")
     names = [module.output.name for module in report.modules]
     assert names == ["out", "libone.so", "libc.so.6", "plugin.so", "libtwo.so"]
+    assert report.unprotected[1].path.name == "damaged.so"
     shutil.rmtree(folder)
     assert natively(tmp_path / "out", "plugin.so").returncode == 2
