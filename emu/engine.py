@@ -37,6 +37,8 @@ class Launch:
 
 class Engine(ABC):
     name: str
+    records_calls = False
+    """Whether it honors `Guest.recording`."""
 
     @property
     def contains_guest(self) -> bool:

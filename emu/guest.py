@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from rewritelab.emu.record import Record, Site
+
 FIXED_ENVIRONMENT: Mapping[str, str] = {
     "PATH": "/usr/local/bin:/usr/bin:/bin",
     "HOME": "/tmp",
@@ -30,6 +32,16 @@ class Limits:
 
 
 @dataclass(frozen=True)
+class Recording:
+    """Asks the emulator for a record of the system calls."""
+
+    left_out: frozenset[str] = frozenset()
+    """The names of calls that are of no interest."""
+    callers_of: int | None = None
+    """Find the callers of the call with this index in the record, and those of a death. Slow."""
+
+
+@dataclass(frozen=True)
 class Guest:
     program: Path
     arguments: tuple[str, ...] = ()
@@ -51,6 +63,13 @@ class Guest:
     """argv[0] to the letter; a Path would drop the dot of ./program."""
     clock: Literal["virtual", "real"] = "virtual"
     """On the emulator: a virtual clock is repeatable, and sleeping on it costs no time."""
+    recording: Recording | None = None
+    schedule: int = 0
+    """On the emulator: other values give other interleavings and speeds, with the same seed."""
+    coarse: bool = False
+    """On the emulator: the clock and the random bytes change only once in 4,096 readings."""
+    mapping_gap: int = 0
+    """On the emulator: mappings begin this many bytes lower."""
 
     @property
     def argv(self) -> tuple[str, ...]:
@@ -91,6 +110,8 @@ class Death:
     """In that file."""
     code: bytes
     """Up to 16 bytes from that address on."""
+    callers: tuple[Site, ...] = ()
+    """The nearest first, if a `Recording` asked for them."""
 
 
 class Unrunnable(NamedTuple):
@@ -120,3 +141,6 @@ class Observation:
     death: Death | None = None
     """With `signal`, where the engine can tell."""
     unrunnable: tuple[Unrunnable, ...] = ()
+    record: Record | None = field(default=None, repr=False)
+    draws: Mapping[str, int] = field(default_factory=dict)
+    """How often the clock and each stream of random bytes were drawn on, where that is known."""

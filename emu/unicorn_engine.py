@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from rewritelab.emu.engine import Engine, Launch, plain_ending
-from rewritelab.emu.guest import Block, Death, FileChange, Guest, Observation, Unrunnable
+from rewritelab.emu.guest import Block, Death, FileChange, Guest, Observation, Recording, Unrunnable
+from rewritelab.emu.record import Record, Site
 from rewritelab.isa import Isa
 from rewritelab.isa.errors import BadInput, LabError
 
@@ -37,7 +38,7 @@ def emulator_path() -> Path | None:
 
 
 def _options(guest: Guest, isa: Isa, descriptors: tuple[int, ...]) -> dict[str, Iterable[_Field]]:
-    limits = guest.limits
+    limits, recording = guest.limits, guest.recording or Recording()
     return {
         "program": [guest.program.absolute()],
         "known_as": [guest.known_as.absolute() if guest.known_as else ""],
@@ -53,6 +54,12 @@ def _options(guest: Guest, isa: Isa, descriptors: tuple[int, ...]) -> dict[str, 
         "real_clock": [int(guest.clock == "real")],
         "trace": [int(guest.trace)],
         "profile": [int(guest.profile)],
+        "schedule": [guest.schedule],
+        "coarse": [int(guest.coarse)],
+        "mapping_gap": [guest.mapping_gap],
+        "record": [int(guest.recording is not None)],
+        "unrecorded": sorted(recording.left_out),
+        "callers_of": [] if recording.callers_of is None else [recording.callers_of],
         "memory_limit": [min(limits.memory, _LARGEST)],
         "output_limit": [min(limits.output, _LARGEST)],
         "thread_limit": [min(limits.processes, _LARGEST)],
@@ -85,6 +92,9 @@ def _observe(guest: Guest, results: IO[bytes], returncode: int) -> Observation:
     def texts(kind: str) -> tuple[str, ...]:
         return tuple(os.fsdecode(fields[0]) for fields in records[kind])
 
+    def sites(kind: str) -> tuple[Site, ...]:
+        return tuple(Site(os.fsdecode(module), int(offset)) for module, offset in records[kind])
+
     for reason in texts("refusal"):
         raise BadInput(f"{guest.program}: cannot be started: {reason}")
     if not records["end"]:
@@ -97,10 +107,19 @@ def _observe(guest: Guest, results: IO[bytes], returncode: int) -> Observation:
     for (status,) in records["status"]:
         ending = plain_ending(os.waitstatus_to_exitcode(int(status)))
     deaths = (
-        Death(why.decode(), int(address), os.fsdecode(module), int(offset), code)
+        Death(
+            why.decode(),
+            int(address),
+            os.fsdecode(module),
+            int(offset),
+            code,
+            sites("death_caller"),
+        )
         for why, address, module, offset, code in records["death"]
     )
     blocks = (Block(os.fsdecode(name), *map(int, numbers)) for name, *numbers in records["block"])
+    ((calls, extent),) = records["calls"]
+    record = Record(calls, texts("module"), extent == b"whole", sites("caller"))
     return Observation(
         ending.status,
         ending.signal,
@@ -114,11 +133,14 @@ def _observe(guest: Guest, results: IO[bytes], returncode: int) -> Observation:
         profile=tuple(blocks) if guest.profile else None,
         death=next(deaths, None) if ending.signal else None,
         unrunnable=tuple(Unrunnable(*map(os.fsdecode, each)) for each in records["unrunnable"]),
+        record=record if guest.recording else None,
+        draws={source.decode(): int(count) for source, count in records["draws"]},
     )
 
 
 class UnicornEngine(Engine):
     name = "unicorn"
+    records_calls = True
 
     def obstacle(self, isa: Isa) -> str | None:
         if emulator_path() is None or not _folders("unicorn"):

@@ -71,6 +71,7 @@ struct ProcessorModel {
   uint8_t instruction_alignment;
   uint64_t address_mask = ~uint64_t{0};  // the bits of a data address that count
   int register_outside_context = 0;      // one that uc_context_save misses
+  int link_register = 0;                 // 0 where a call leaves its return address on the stack
 };
 
 // Unicorn reports some undefined instructions as an error instead of an interrupt.

@@ -99,14 +99,14 @@ Rows identity_calls() {
   using enum Type;
   constexpr const char* kRefused = "always EPERM";
   return {
-      row<sys_getpid>("getpid", {}),
-      row<sys_gettid>("gettid", {}),
-      row<sys_getppid>("getppid", {}),
-      row<sys_getpgrp>("getpgrp", {}),
-      row<sys_getpgid>("getpgid", {integer}),
-      row<sys_getsid>("getsid", {integer}),
-      row<sys_setpgid>("setpgid", {integer, integer}),
-      row<sys_setsid>("setsid", {}),
+      row<sys_getpid>("getpid", {}).returns(process),
+      row<sys_gettid>("gettid", {}).returns(process),
+      row<sys_getppid>("getppid", {}).returns(process),
+      row<sys_getpgrp>("getpgrp", {}).returns(process),
+      row<sys_getpgid>("getpgid", {process}).returns(process),
+      row<sys_getsid>("getsid", {process}).returns(process),
+      row<sys_setpgid>("setpgid", {process, process}),
+      row<sys_setsid>("setsid", {}).returns(process),
       row<sys_get_id>("getuid", {}),
       row<sys_get_id>("geteuid", {}),
       row<sys_get_id>("getgid", {}),

@@ -69,6 +69,13 @@ void store_id(AddressSpace& memory, Pointer<uint32_t> where, int id) {
   if (can_hold_id(memory, where)) memory.store(where, id);
 }
 
+std::string next_lineage(Thread& parent) {
+  constexpr size_t kLongest = 64;  // a chain of forks can go on for ever
+  const std::string& stem = parent.lineage;
+  return (stem.size() < kLongest ? stem : std::to_string(std::hash<std::string>{}(stem))) + "." +
+         std::to_string(++parent.children);
+}
+
 Result await_vfork_child(Thread& thread) {
   const auto id = static_cast<int>(thread.call.progress);
   const auto released = [&kernel = thread.kernel, id] {
@@ -104,6 +111,8 @@ Result clone(Thread& thread, const CloneRequest& request) {
   Thread& child =
       kernel.add_thread(flags & CLONE_THREAD ? thread.process : copy_process(thread, request));
   child.name = thread.name;
+  child.lineage = next_lineage(thread);
+  if (request.stack == 0) child.call_stack = thread.call_stack;
   child.descriptor_table = share_or_copy(thread.descriptor_table, flags & CLONE_FILES);
   child.workplace = share_or_copy(thread.workplace, flags & CLONE_FS);
   child.blocked = thread.blocked;
@@ -196,6 +205,7 @@ Result replace_program(Thread& thread, const std::string& path, Pointer<String> 
     throw;
   }
   unrunnable.erase(name);
+  thread.call_stack = {};
   thread.call.replaced_registers = true;
   return 0;
 }
@@ -367,23 +377,27 @@ Rows process_calls() {
   using enum Type;
   return {
       row<sys_clone>("clone", {clone_flags, address, address, address, address})
+          .returns(process)
           .stops_cpu()
           .partial("no namespaces"),
-      row<sys_clone3>("clone3", {address, size}).stops_cpu().partial("no namespaces or chosen ids"),
-      row<sys_fork>("fork", {}).stops_cpu(),
-      row<sys_vfork>("vfork", {}).stops_cpu(),
+      row<sys_clone3>("clone3", {one_word, size})
+          .returns(process)
+          .stops_cpu()
+          .partial("no namespaces or chosen ids"),
+      row<sys_fork>("fork", {}).returns(process).stops_cpu(),
+      row<sys_vfork>("vfork", {}).returns(process).stops_cpu(),
       row<sys_unshare>("unshare", {clone_flags}).partial("no namespaces"),
-      row<sys_execve>("execve", {string, strings, address})
+      row<sys_execve>("execve", {string, strings, environment})
           .stops_cpu()
           .partial("programs of the same ISA only"),
-      row<sys_execveat>("execveat", {descriptor, string, strings, address, hex})
+      row<sys_execveat>("execveat", {descriptor, string, strings, environment, hex})
           .stops_cpu()
           .partial("always follows links"),
       row<sys_exit>("exit", {integer}).stops_cpu().returns(nothing),
       row<sys_exit_group>("exit_group", {integer}).stops_cpu().returns(nothing),
-      row<sys_wait4>("wait4", {integer, address, hex, address}),
-      row<sys_waitid>("waitid", {integer, integer, address, hex, address}),
-      row<sys_set_tid_address>("set_tid_address", {address}),
+      row<sys_wait4>("wait4", {process, integer_out, hex, address}).returns(process),
+      row<sys_waitid>("waitid", {integer, process, address, hex, address}),
+      row<sys_set_tid_address>("set_tid_address", {address}).returns(process),
       row<sys_rseq>("rseq", {address, size, hex, hex}).partial("the signature is not checked"),
       row<sys_sched_yield>("sched_yield", {}),
   };

@@ -64,7 +64,9 @@ int process_behind(Thread& thread, int descriptor) {
 Rows process_descriptor_calls() {
   using enum Type;
   return {
-      row<sys_pidfd_open>("pidfd_open", {integer, hex}).partial("whole processes only"),
+      row<sys_pidfd_open>("pidfd_open", {process, hex})
+          .returns(descriptor)
+          .partial("whole processes only"),
       row<sys_pidfd_send_signal>("pidfd_send_signal", {descriptor, signal, address, hex})
           .partial("no flags, and no folders of /proc as descriptors"),
   };

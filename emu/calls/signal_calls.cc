@@ -164,7 +164,7 @@ Result sys_rt_tgsigqueueinfo(Thread& thread, int process, int id, int number,
 Rows signal_calls() {
   using enum Type;
   return {
-      row<sys_rt_sigaction>("rt_sigaction", {signal, address, address, size}),
+      row<sys_rt_sigaction>("rt_sigaction", {signal, signal_action, address, size}),
       row<sys_rt_sigprocmask>("rt_sigprocmask", {integer, signal_set, address, size}),
       row<sys_rt_sigpending>("rt_sigpending", {address, size}),
       row<sys_rt_sigreturn>("rt_sigreturn", {}).stops_cpu().returns(nothing),
@@ -172,11 +172,11 @@ Rows signal_calls() {
       row<sys_pause>("pause", {}),
       row<sys_rt_sigsuspend>("rt_sigsuspend", {signal_set, size}),
       row<sys_rt_sigtimedwait>("rt_sigtimedwait", {signal_set, address, timespec, size}),
-      row<sys_kill>("kill", {integer, signal}),
-      row<sys_tkill>("tkill", {integer, signal}),
-      row<sys_tgkill>("tgkill", {integer, integer, signal}),
-      row<sys_rt_sigqueueinfo>("rt_sigqueueinfo", {integer, signal, address}),
-      row<sys_rt_tgsigqueueinfo>("rt_tgsigqueueinfo", {integer, integer, signal, address}),
+      row<sys_kill>("kill", {process, signal}),
+      row<sys_tkill>("tkill", {process, signal}),
+      row<sys_tgkill>("tgkill", {process, process, signal}),
+      row<sys_rt_sigqueueinfo>("rt_sigqueueinfo", {process, signal, address}),
+      row<sys_rt_tgsigqueueinfo>("rt_tgsigqueueinfo", {process, process, signal, address}),
   };
 }
 

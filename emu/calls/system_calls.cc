@@ -262,25 +262,25 @@ Rows system_calls() {
       row<sys_uname>("uname", {address}),
       row<sys_sysinfo>("sysinfo", {address}).partial("the free memory is constant"),
       row<sys_getrandom>("getrandom", {bytes_out, size, hex}),
-      row<sys_prlimit64>("prlimit64", {integer, integer, address, address})
+      row<sys_prlimit64>("prlimit64", {process, integer, two_words, address})
           .partial("the limits on processor time and locked memory have no effect"),
       row<sys_getrlimit>("getrlimit", {integer, address}),
-      row<sys_setrlimit>("setrlimit", {integer, address}).partial("as `prlimit64`"),
-      row<sys_prctl>("prctl", {integer, address})
+      row<sys_setrlimit>("setrlimit", {integer, two_words}).partial("as `prlimit64`"),
+      row<sys_prctl>("prctl", {integer, process_operand})
           .partial("names, parent-death signals, subreapers and plain settings; no seccomp"),
       row<sys_personality>("personality", {hex}).partial("remembered, with no effect"),
-      row<sys_sched_getaffinity>("sched_getaffinity", {integer, size, address}),
-      row<sys_sched_setaffinity>("sched_setaffinity", {integer, size, address}).partial(kNoEffect),
+      row<sys_sched_getaffinity>("sched_getaffinity", {process, size, address}),
+      row<sys_sched_setaffinity>("sched_setaffinity", {process, size, address}).partial(kNoEffect),
       row<sys_getcpu>("getcpu", {address, address}),
-      row<sys_sched_getscheduler>("sched_getscheduler", {integer}),
-      row<sys_sched_setscheduler>("sched_setscheduler", {integer, integer, address})
+      row<sys_sched_getscheduler>("sched_getscheduler", {process}),
+      row<sys_sched_setscheduler>("sched_setscheduler", {process, integer, address})
           .partial(kNoEffect),
-      row<sys_sched_getparam>("sched_getparam", {integer, address}),
-      row<sys_sched_setparam>("sched_setparam", {integer, address}),
+      row<sys_sched_getparam>("sched_getparam", {process, address}),
+      row<sys_sched_setparam>("sched_setparam", {process, address}),
       row<sys_sched_get_priority_max>("sched_get_priority_max", {integer}),
       row<sys_sched_get_priority_min>("sched_get_priority_min", {integer}),
-      row<sys_getpriority>("getpriority", {integer, integer}),
-      row<sys_setpriority>("setpriority", {integer, integer, integer}).partial(kNoEffect),
+      row<sys_getpriority>("getpriority", {integer, process}),
+      row<sys_setpriority>("setpriority", {integer, process, integer}).partial(kNoEffect),
       row<sys_query_features>(isa::feature_query().call, {address, size, size, address, hex})
           .partial("the keys of Linux 6.4; no flags"),
       row<switched_off<EOPNOTSUPP>>("landlock_create_ruleset", {address, size, hex})

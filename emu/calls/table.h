@@ -1,4 +1,4 @@
-// The system-call table. Dispatch, `--trace` and docs/system-calls.md all derive from it.
+// The system-call table. Dispatch, `--trace`, the record and docs/system-calls.md derive from it.
 //
 // Each subject's file ends with its rows:
 //
@@ -43,6 +43,27 @@ enum class Type : uint8_t {
   signal_set,
   timespec,
   nothing,  // the result of a call that does not return
+  process,  // or thread; a group if negative
+  timer,
+  socket_address,  // the next argument is its size
+  // `--trace` shows the rest as addresses, and only the record follows them.
+  environment,
+  message_in,  // struct msghdr
+  message_out,
+  messages_in,  // struct mmsghdr; the next argument is their number
+  messages_out,
+  poll_set,  // the next argument is their number
+  signal_action,
+  signal_event,
+  timer_out,
+  integer_in,  // the first 32 bits there
+  integer_out,
+  one_word,  // 64-bit words that hold no address and no padding
+  two_words,
+  four_words,
+  file_operand,  // of fcntl, ioctl and prctl: the argument before it says what it is
+  device_operand,
+  process_operand,
 };
 
 struct SystemCall {

@@ -247,14 +247,14 @@ Rows time_calls() {
       row<sys_clock_nanosleep>("clock_nanosleep", {integer, hex, timespec, address})
           .partial("not on processor-time clocks"),
       row<sys_nanosleep>("nanosleep", {timespec, address}),
-      row<sys_setitimer>("setitimer", {integer, address, address}),
+      row<sys_setitimer>("setitimer", {integer, four_words, address}),
       row<sys_getitimer>("getitimer", {integer, address}),
       row<sys_alarm>("alarm", {integer}),
-      row<sys_timer_create>("timer_create", {integer, address, address}),
-      row<sys_timer_settime>("timer_settime", {integer, hex, address, address}),
-      row<sys_timer_gettime>("timer_gettime", {integer, address}),
-      row<sys_timer_getoverrun>("timer_getoverrun", {integer}),
-      row<sys_timer_delete>("timer_delete", {integer}),
+      row<sys_timer_create>("timer_create", {integer, signal_event, timer_out}),
+      row<sys_timer_settime>("timer_settime", {timer, hex, four_words, address}),
+      row<sys_timer_gettime>("timer_gettime", {timer, address}),
+      row<sys_timer_getoverrun>("timer_getoverrun", {timer}),
+      row<sys_timer_delete>("timer_delete", {timer}),
   };
 }
 

@@ -77,21 +77,6 @@ std::string signal_set(SignalSet set) {
   return (inverted ? "~[" : "[") + text + "]";
 }
 
-// Nothing that a terminal would act on gets through.
-std::string quoted(std::string_view bytes) {
-  std::string text = "\"";
-  for (const char byte : bytes) {
-    if (const size_t at = std::string_view("\n\t\r\"\\").find(byte); at != std::string_view::npos) {
-      text += {'\\', "ntr\"\\"[at]};
-    } else if (byte >= ' ' && byte <= '~') {
-      text += byte;
-    } else {
-      text += "\\x" + hex(0x100 | static_cast<uint8_t>(byte)).substr(3);
-    }
-  }
-  return text + '"';
-}
-
 std::string some_bytes(AddressSpace& memory, uint64_t address, uint64_t size) {
   const Bytes bytes = memory.read(Buffer{address}, std::min(size, kBytesShown));
   return quoted(std::string(bytes.begin(), bytes.end())) + (size > kBytesShown ? "..." : "");
@@ -128,6 +113,7 @@ std::string pointed_to(AddressSpace& memory, Type type, uint64_t value, uint64_t
         const String text = memory.load(Pointer<String>{value} + i);
         return text ? quoted(memory.read_string(text)) : "";
       });
+    case Type::socket_address:
     case Type::bytes_in: return some_bytes(memory, value, next);
     case Type::bytes_out: return some_bytes(memory, value, result);
     case Type::vectors_in: return vectors(memory, value, next, ~uint64_t{0});
@@ -150,6 +136,8 @@ std::string show(Thread& thread, Type type, uint64_t value, uint64_t next = 0, R
     case Type::descriptor:
       if (static_cast<int32_t>(low) == AT_FDCWD) return "AT_FDCWD";
       [[fallthrough]];
+    case Type::process:
+    case Type::timer:
     case Type::integer: return to_string(static_cast<int32_t>(low));
     case Type::offset: return to_string(static_cast<int64_t>(value));
     case Type::size: return to_string(value);
@@ -202,6 +190,24 @@ void write_to_stderr(std::string_view text) {
 }
 
 }  // namespace
+
+std::string quoted(std::string_view bytes) {
+  std::string text = "\"";
+  for (const char byte : bytes) {
+    if (const size_t at = std::string_view("\n\t\r\"\\").find(byte); at != std::string_view::npos) {
+      text += {'\\', "ntr\"\\"[at]};
+    } else if (byte >= ' ' && byte <= '~') {
+      text += byte;
+    } else {
+      text += "\\x" + hex(0x100 | static_cast<uint8_t>(byte)).substr(3);
+    }
+  }
+  return text + '"';
+}
+
+std::string show_value(Thread& thread, Type type, uint64_t value) {
+  return show(thread, type, value);
+}
 
 void Tracer::enter(Thread& thread) {
   std::vector<std::string>& shown = arguments_[&thread] = {};

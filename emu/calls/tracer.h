@@ -8,6 +8,11 @@
 
 namespace rewritelab::emu {
 
+// Nothing that a terminal would act on gets through.
+std::string quoted(std::string_view bytes);
+// For a type that needs no other argument and no result.
+std::string show_value(Thread& thread, Type type, uint64_t value);
+
 class Tracer {
  public:
   void enter(Thread& thread);

@@ -80,6 +80,23 @@ void Cpu::add_hooks() {
   check(uc_hook_add(engine_, &hook, UC_HOOK_BLOCK, reinterpret_cast<void*>(on_block), this, 1, 0));
 }
 
+void Cpu::follow_calls() {
+  const uc_cb_hookcode_t on_block = [](uc_engine*, uint64_t address, uint32_t size, void* data) {
+    auto& self = *static_cast<Cpu*>(data);
+    if (Overrides::blocks_left <= 0) return;
+    const uint64_t stack = self.processor_->stack_pointer();
+    uint64_t link = 0;
+    if (const int name = self.model().link_register) {
+      link = self.processor_->get(name);
+    } else if (self.memory_->resident(stack)) {
+      self.memory_->peek(Buffer{stack}, {reinterpret_cast<uint8_t*>(&link), sizeof link});
+    }
+    self.call_stack->enter_block(address, size, stack, link);
+  };
+  uc_hook hook = 0;
+  check(uc_hook_add(engine_, &hook, UC_HOOK_BLOCK, reinterpret_cast<void*>(on_block), this, 1, 0));
+}
+
 void Cpu::save(SavedRegisters& registers) const {
   uc_context_save(engine_, registers.context);
   if (const int name = model().register_outside_context)

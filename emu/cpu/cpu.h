@@ -7,6 +7,7 @@
 #include <exception>
 #include <functional>
 
+#include "emu/cpu/call_stack.h"
 #include "emu/cpu/overrides.h"
 #include "emu/cpu/profile.h"
 #include "emu/kernel/clock.h"
@@ -50,6 +51,9 @@ class Cpu final : public MemoryCaches, public isa::Surroundings {
   // For `on_call`: counts the call as this many blocks.
   static void charge(int64_t blocks) { Overrides::blocks_left -= blocks; }
   std::function<void()> on_call;
+  // From now on keeps `call_stack`, that of whoever has the CPU, up to date. It is slow.
+  void follow_calls();
+  CallStack* call_stack = nullptr;
 
   // For a host signal handler. If Unicorn failed while translating, this does not return, and the
   // guest gets SIGILL at the instruction to blame.

@@ -297,15 +297,15 @@ Rows descriptor_calls() {
   return {
       row<sys_close>("close", {descriptor}),
       row<sys_close_range>("close_range", {integer, integer, hex}),
-      row<sys_dup>("dup", {descriptor}),
-      row<sys_dup2>("dup2", {descriptor, descriptor}),
-      row<sys_dup3>("dup3", {descriptor, descriptor, hex}),
+      row<sys_dup>("dup", {descriptor}).returns(descriptor),
+      row<sys_dup2>("dup2", {descriptor, descriptor}).returns(descriptor),
+      row<sys_dup3>("dup3", {descriptor, descriptor, hex}).returns(descriptor),
       row<sys_pipe>("pipe", {descriptor_pair}),
       row<sys_pipe2>("pipe2", {descriptor_pair, hex}).partial("no packet mode"),
-      row<sys_fcntl>("fcntl", {descriptor, integer, address})
+      row<sys_fcntl>("fcntl", {descriptor, integer, file_operand})
           .partial("no SIGIO, leases or EDEADLK; locks hold among guests only"),
       row<sys_flock>("flock", {descriptor, integer}).partial("locks hold among guests only"),
-      row<sys_ioctl>("ioctl", {descriptor, hex, address})
+      row<sys_ioctl>("ioctl", {descriptor, hex, device_operand})
           .partial("FIO* requests, and the settings of an inherited terminal"),
       row<sys_truncate>("truncate", {string, offset}),
       row<sys_ftruncate>("ftruncate", {descriptor, offset}),
@@ -318,7 +318,9 @@ Rows descriptor_calls() {
       row<accept_hint>("fadvise64", {descriptor, offset, offset, integer}),
       row<accept_hint>("readahead", {descriptor, offset, size}),
       row<sys_sync>("sync", {}),
-      row<sys_memfd_create>("memfd_create", {string, hex}).partial("no huge pages"),
+      row<sys_memfd_create>("memfd_create", {string, hex})
+          .returns(descriptor)
+          .partial("no huge pages"),
   };
 }
 

@@ -222,13 +222,13 @@ Result sys_signalfd(Thread& thread, int descriptor, Pointer<SignalSet> signals, 
 Rows event_calls() {
   using enum Type;
   return {
-      row<sys_eventfd>("eventfd", {integer}),
-      row<sys_eventfd2>("eventfd2", {integer, hex}),
-      row<sys_timerfd_create>("timerfd_create", {integer, hex}),
-      row<sys_timerfd_settime>("timerfd_settime", {descriptor, hex, address, address}),
+      row<sys_eventfd>("eventfd", {integer}).returns(descriptor),
+      row<sys_eventfd2>("eventfd2", {integer, hex}).returns(descriptor),
+      row<sys_timerfd_create>("timerfd_create", {integer, hex}).returns(descriptor),
+      row<sys_timerfd_settime>("timerfd_settime", {descriptor, hex, four_words, address}),
       row<sys_timerfd_gettime>("timerfd_gettime", {descriptor, address}),
-      row<sys_signalfd>("signalfd", {descriptor, signal_set, size}),
-      row<sys_signalfd4>("signalfd4", {descriptor, signal_set, size, hex}),
+      row<sys_signalfd>("signalfd", {descriptor, signal_set, size}).returns(descriptor),
+      row<sys_signalfd4>("signalfd4", {descriptor, signal_set, size, hex}).returns(descriptor),
   };
 }
 

@@ -217,12 +217,15 @@ Rows name_calls() {
   const char* const unprivileged = "always EPERM";
   return {
       row<sys_openat>("openat", {descriptor, string, open_flags, mode})
+          .returns(descriptor)
           .partial("no O_TMPFILE in writable folders"),
       row<Here<sys_openat>::call>("open", {string, open_flags, mode})
+          .returns(descriptor)
           .partial("no O_TMPFILE in writable folders"),
-      row<sys_openat2>("openat2", {descriptor, string, address, size})
+      row<sys_openat2>("openat2", {descriptor, string, two_words, size})
+          .returns(descriptor)
           .partial("as `openat`; RESOLVE_NO_XDEV does not see the host's mounts"),
-      row<sys_creat>("creat", {string, mode}),
+      row<sys_creat>("creat", {string, mode}).returns(descriptor),
       row<sys_mkdirat>("mkdirat", {descriptor, string, mode}),
       row<Here<sys_mkdirat>::call>("mkdir", {string, mode}),
       row<sys_mknodat>("mknodat", {descriptor, string, mode, hex}),

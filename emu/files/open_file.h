@@ -61,12 +61,15 @@ class OpenFile : public std::enable_shared_from_this<OpenFile> {
 
   Location location;
   int flags;
+  const uint64_t serial = ++last_serial_;  // no two ever have the same
 
  protected:
   virtual std::shared_ptr<Contents> contents();
 
  private:
   int mode() const { return flags & O_PATH ? O_ACCMODE : flags & O_ACCMODE; }
+
+  static inline uint64_t last_serial_ = 0;
 };
 
 // Where a seek leads in a file of this size, or -EINVAL.

@@ -219,13 +219,13 @@ Result sys_epoll_pwait2(Thread& thread, int instance, Buffer buffer, int limit,
 Rows poll_calls() {
   using enum Type;
   return {
-      row<sys_poll>("poll", {address, integer, integer}),
-      row<sys_ppoll>("ppoll", {address, integer, timespec, signal_set, size}),
+      row<sys_poll>("poll", {poll_set, integer, integer}),
+      row<sys_ppoll>("ppoll", {poll_set, integer, timespec, signal_set, size}),
       row<sys_select>("select", {integer, address, address, address, address}),
       row<sys_pselect6>("pselect6", {integer, address, address, address, timespec, address}),
-      row<sys_epoll_create>("epoll_create", {integer}),
-      row<sys_epoll_create1>("epoll_create1", {hex}),
-      row<sys_epoll_ctl>("epoll_ctl", {descriptor, integer, descriptor, address}),
+      row<sys_epoll_create>("epoll_create", {integer}).returns(descriptor),
+      row<sys_epoll_create1>("epoll_create1", {hex}).returns(descriptor),
+      row<sys_epoll_ctl>("epoll_ctl", {descriptor, integer, descriptor, integer_in}),
       row<sys_epoll_wait>("epoll_wait", {descriptor, address, integer, integer}),
       row<sys_epoll_pwait>("epoll_pwait",
                            {descriptor, address, integer, integer, signal_set, size}),

@@ -284,10 +284,10 @@ Rows status_calls() {
       row<sys_chown<0>>("chown", {string, integer, integer}),
       row<sys_chown<AT_SYMLINK_NOFOLLOW>>("lchown", {string, integer, integer}),
       row<sys_fchown>("fchown", {descriptor, integer, integer}),
-      row<sys_utimensat>("utimensat", {descriptor, string, address, hex}),
-      row<sys_futimesat>("futimesat", {descriptor, string, address}),
-      row<Here<sys_futimesat>::call>("utimes", {string, address}),
-      row<sys_utime>("utime", {string, address}),
+      row<sys_utimensat>("utimensat", {descriptor, string, four_words, hex}),
+      row<sys_futimesat>("futimesat", {descriptor, string, four_words}),
+      row<Here<sys_futimesat>::call>("utimes", {string, four_words}),
+      row<sys_utime>("utime", {string, two_words}),
   };
   add_attribute_calls<-ENODATA>(rows, {"getxattr", "lgetxattr", "fgetxattr"});
   add_attribute_calls<0>(rows, {"listxattr", "llistxattr", "flistxattr"});

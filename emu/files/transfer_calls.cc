@@ -237,10 +237,10 @@ Rows transfer_calls() {
                                            {descriptor, vectors_in, integer, offset, size, hex})
           .partial(no_flags),
       row<sys_lseek>("lseek", {descriptor, offset, integer}),
-      row<sys_sendfile>("sendfile", {descriptor, descriptor, address, size}),
+      row<sys_sendfile>("sendfile", {descriptor, descriptor, one_word, size}),
       row<sys_copy_file_range>("copy_file_range",
-                               {descriptor, address, descriptor, address, size, hex}),
-      row<sys_splice>("splice", {descriptor, address, descriptor, address, size, hex})
+                               {descriptor, one_word, descriptor, one_word, size, hex}),
+      row<sys_splice>("splice", {descriptor, one_word, descriptor, one_word, size, hex})
           .partial(guest_pipes),
       row<sys_tee>("tee", {descriptor, descriptor, size, hex}).partial(guest_pipes),
   };

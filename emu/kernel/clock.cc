@@ -18,8 +18,9 @@ int64_t host_time(clockid_t clock) {
 
 }  // namespace
 
-Clock::Clock(bool real)
+Clock::Clock(bool real, bool coarse)
     : real_(real),
+      coarse_(coarse),
       now_(kUptime),
       epoch_(real ? host_time(CLOCK_REALTIME) - host_time(CLOCK_MONOTONIC)
                   : kNewYear2026 - kUptime) {}
@@ -29,7 +30,8 @@ int64_t Clock::monotonic() const { return real_ ? host_time(CLOCK_MONOTONIC) : n
 int64_t Clock::host_processor_time() { return host_time(CLOCK_PROCESS_CPUTIME_ID); }
 
 int64_t Clock::read() {
-  now_ += kTick;
+  const int64_t step = coarse_ ? kCoarseDraws : 1;
+  if (++readings_ % step == 0) now_ += step * kTick;
   return monotonic();
 }
 
@@ -43,6 +45,12 @@ bool Clock::passed(const Deadline& deadline) {
   if (!deadline) return work_ >= deadline.work;
   if (work_ >= deadline.work) skip_to(deadline.time);
   return monotonic() >= deadline.time;
+}
+
+bool Clock::rings(const Deadline& deadline) {
+  const bool due = (coarse_ && work_ >= deadline.work) || passed(deadline);
+  rings_ += due ? 1 : 0;
+  return due;
 }
 
 int64_t Clock::left(const Deadline& deadline) const {

@@ -3,6 +3,9 @@
 // The virtual clock moves when it is read and when a deadline passes, never with the instructions
 // that run: a rewritten program must read the same times as its original. Running code still
 // brings a deadline nearer, through a second, hidden count of work done.
+//
+// A coarse clock moves once in many readings, and not for a timer that work has brought about, so
+// that a few more of either do not show.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +17,8 @@ namespace rewritelab::emu {
 
 constexpr int64_t kSecond = 1'000'000'000;
 constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
+
+constexpr int64_t kCoarseDraws = 4096;
 
 struct Timespec {
   int64_t seconds = 0;
@@ -49,7 +54,7 @@ struct Deadline {
 
 class Clock {
  public:
-  explicit Clock(bool real);
+  explicit Clock(bool real, bool coarse = false);
 
   bool real() const { return real_; }
   // These two leave the clock as it is.
@@ -57,14 +62,18 @@ class Clock {
   int64_t realtime() const { return monotonic() + epoch_; }
   // CLOCK_REALTIME minus CLOCK_MONOTONIC.
   int64_t epoch() const { return epoch_; }
-  // A guest's own reading of the monotonic clock; no two are equal.
+  // A guest's own reading of the monotonic clock; no two are equal, unless it is coarse.
   int64_t read();
+  // How often it was read or a timer rang.
+  int64_t draws() const { return readings_ + rings_; }
   static int64_t host_processor_time();
 
   Deadline after(int64_t duration) const;
   Deadline at(int64_t monotonic_time) const { return after(monotonic_time - monotonic()); }
   // Once it has said yes, the clock shows the deadline's time or later.
   bool passed(const Deadline& deadline);
+  // The same, for a timer.
+  bool rings(const Deadline& deadline);
   int64_t left(const Deadline& deadline) const;
 
   void add_work(int64_t duration) { work_ += duration; }
@@ -73,6 +82,9 @@ class Clock {
 
  private:
   bool real_;
+  bool coarse_;
+  int64_t readings_ = 0;
+  int64_t rings_ = 0;
   int64_t now_;
   int64_t epoch_;
   int64_t work_ = 0;

@@ -24,6 +24,7 @@ Result invoke(Thread& thread) {
 
 Dispatcher::Dispatcher(Kernel& kernel) : kernel_(kernel), calls_(calls_by_number(kernel.machine)) {
   if (kernel.options.trace) tracer_.emplace();
+  if (kernel.options.record) recorder_.emplace(kernel, calls_);
 }
 
 void Dispatcher::begin(Thread& thread) {
@@ -36,6 +37,7 @@ void Dispatcher::begin(Thread& thread) {
   }
   Cpu::charge(kBlocksPerCall);
   if (tracer_) tracer_->enter(thread);
+  if (recorder_) recorder_->enter(thread);
   postponed_ = call.row != nullptr && call.row->needs_stopped_cpu;
   if (!postponed_) serve(thread);
   if (postponed_ || kernel_.attention || thread.wait || thread.mask_to_restore ||
@@ -70,6 +72,7 @@ void Dispatcher::resume(Thread& thread) {
   const Result result = invoke(thread);
   if (!thread.wait) return finish(thread, result);
   if (handler == nullptr) return;
+  thread.call.cut_short_by = static_cast<int>(handler - thread.process.actions->data());
   const OnSignal on_signal = thread.wait->on_signal;
   const bool restarts = on_signal == OnSignal::carry_on ||
                         (on_signal == OnSignal::restart && (handler->flags & SA_RESTART) != 0);
@@ -80,6 +83,7 @@ void Dispatcher::resume(Thread& thread) {
 
 void Dispatcher::finish(Thread& thread, Result result) {
   if (tracer_) tracer_->leave(thread, result);
+  if (recorder_) recorder_->leave(thread, result);
   thread.call.kept.reset();
   thread.futex.bits = 0;
   thread.awaited = 0;

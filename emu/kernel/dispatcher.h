@@ -4,6 +4,7 @@
 // that waits, needs all the registers, or gives the scheduler something to do.
 #pragma once
 
+#include "emu/calls/recorder.h"
 #include "emu/calls/table.h"
 #include "emu/calls/tracer.h"
 #include "emu/kernel/kernel.h"
@@ -29,6 +30,7 @@ class Dispatcher {
   Kernel& kernel_;
   std::vector<const SystemCall*> calls_;
   std::optional<Tracer> tracer_;
+  std::optional<Recorder> recorder_;
   bool postponed_ = false;
 };
 

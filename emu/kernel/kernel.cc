@@ -12,13 +12,14 @@ namespace rewritelab::emu {
 Kernel::Kernel(Options options, const isa::Machine& machine)
     : options(std::move(options)),
       machine(machine),
-      clock(this->options.real_clock),
+      clock(this->options.real_clock, this->options.coarse),
       frames(this->options.memory_limit),
       files(file_system_options()),
       profile(this->options.profile ? std::make_unique<Profile>() : nullptr),
       cpu(std::make_unique<Cpu>(machine, frames, clock, profile.get())),
       outcome(std::make_unique<Outcome>()) {
   mount_kernel_folders(*this);
+  if (this->options.callers_of) cpu->follow_calls();
 }
 
 Kernel::~Kernel() = default;
@@ -75,10 +76,13 @@ void Kernel::limit_reached(const std::string& line) {
 
 void Kernel::random_bytes(Thread& thread, uint32_t purpose, std::span<uint8_t> bytes) const {
   const uint64_t request = uint64_t{purpose} << 32 | static_cast<uint32_t>(bytes.size());
-  Random random = Random(options.seed)
-                      .branch(thread.id)
-                      .branch(request)
-                      .branch(thread.random_requests[request]++);
+  constexpr size_t kMostCounted = 1000;
+  if (outcome->random_draws.size() < kMostCounted || outcome->random_draws.contains(request))
+    ++outcome->random_draws[request];
+  const uint64_t who =
+      thread.lineage == "1" ? kFirstProcess : std::hash<std::string>{}(thread.lineage);
+  const uint64_t turn = thread.random_requests[request]++ / (options.coarse ? kCoarseDraws : 1);
+  Random random = Random(options.seed).branch(who).branch(request).branch(turn);
   for (size_t done = 0; done < bytes.size(); done += sizeof(uint64_t)) {
     const uint64_t value = random.next();
     std::memcpy(&bytes[done], &value, std::min(sizeof value, bytes.size() - done));

@@ -33,7 +33,8 @@ class Kernel {
   // Ends the run with this line, as soon as the current system call returns.
   void limit_reached(const std::string& line);
   // Bytes that depend only on the seed, the thread, `purpose`, their number, and how often the
-  // thread has asked in just this way: a request that a rewriter adds shifts no other.
+  // thread has asked in just this way: a request that a rewriter adds shifts only its like. With
+  // Options::coarse it hardly shifts those, since many requests in a row get the same bytes.
   void random_bytes(Thread& thread, uint32_t purpose, std::span<uint8_t> bytes) const;
 
   const Options options;

@@ -212,7 +212,8 @@ void execute(Thread& thread, const std::string& path, Strings arguments,
   const uint64_t stack_size = align_up(
       std::clamp<uint64_t>(thread.process.limits[RLIMIT_STACK].soft, 32 * kPageSize, kLargestStack),
       kPageSize);
-  memory->layout.mappings_top = top - std::max(kStackGap, stack_size + (1 << 20));
+  memory->layout.mappings_top = top - std::max(kStackGap, stack_size + (1 << 20)) -
+                                align_down(kernel.options.mapping_gap, kPageSize);
   memory->map(
       {.start = top - stack_size,
        .end = top,

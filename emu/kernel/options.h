@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,13 @@ struct Options {
   bool real_clock = false;
   bool trace = false;
   bool profile = false;
+  uint64_t schedule = 0;  // other values give other interleavings and another speed
+  bool coarse = false;    // see Clock, and Kernel::random_bytes
+  uint64_t mapping_gap = 0;
+  bool record = false;
+  std::vector<std::string> unrecorded;  // names of system calls
+  // Follow function calls, to give the callers of a death and of the recorded call of this index.
+  std::optional<uint64_t> callers_of;
   uint64_t memory_limit = uint64_t{2} << 30;
   uint64_t output_limit = 256 << 20;
   uint64_t thread_limit = 1024;

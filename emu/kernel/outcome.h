@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 
+#include "emu/cpu/profile.h"
 #include "isa/bytes.h"
 
 namespace rewritelab::emu {
@@ -31,6 +32,12 @@ struct Outcome {
     std::string reason;
   };
   std::map<std::string, Unrunnable> unrunnable;
+
+  std::string calls;  // calls/recorder.h gives the format
+  bool calls_left_out = false;
+  std::vector<std::string> modules;  // that `calls` refers to
+  std::vector<Origin> callers_of_call, callers_of_death;
+  std::map<uint64_t, uint64_t> random_draws;  // by the size and flags of the request
 };
 
 }  // namespace rewritelab::emu

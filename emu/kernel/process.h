@@ -11,6 +11,7 @@
 #include <optional>
 #include <string>
 
+#include "emu/cpu/call_stack.h"
 #include "emu/files/descriptor_table.h"
 #include "emu/kernel/clock.h"
 #include "emu/kernel/signal_state.h"
@@ -51,6 +52,7 @@ struct Call {
   // A handler is about to run. The call gets this last turn to finish or to store the time left;
   // if it blocks again it is interrupted.
   bool interrupted = false;
+  int cut_short_by = 0;  // the signal whose handler ended it
   Deadline deadline;
   // Bytes moved so far. If not zero, an interrupted call returns this instead of EINTR.
   uint64_t progress = 0;
@@ -90,6 +92,10 @@ struct Thread {
   std::shared_ptr<DescriptorTable> descriptor_table;
   std::shared_ptr<Workplace> workplace;
   Call call;
+  // Unlike the id, it does not depend on scheduling: "1.2" is the first thread's second child.
+  std::string lineage = "1";
+  uint64_t children = 0;
+  CallStack call_stack;  // empty unless Options::callers_of is set
 
   // The rest belongs to emu/kernel/ and emu/calls/.
   std::optional<Wait> wait;

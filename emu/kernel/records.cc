@@ -52,6 +52,14 @@ void write_outcome(int descriptor, const Outcome& outcome) {
     write_record(descriptor, {"death", death->why, to_string(death->address), death->module,
                               to_string(death->offset), text(death->code)});
   }
+  write_record(descriptor, {"calls", outcome.calls, outcome.calls_left_out ? "partial" : "whole"});
+  for (const std::string& module : outcome.modules) write_record(descriptor, {"module", module});
+  for (const Origin& caller : outcome.callers_of_call)
+    write_record(descriptor, {"caller", caller.module, to_string(caller.offset)});
+  for (const Origin& caller : outcome.callers_of_death)
+    write_record(descriptor, {"death_caller", caller.module, to_string(caller.offset)});
+  for (const auto& [request, count] : outcome.random_draws)
+    write_record(descriptor, {"draws", "random " + to_string(request), to_string(count)});
   for (const std::string& name : outcome.unsupported)
     write_record(descriptor, {"unsupported", name});
   for (const auto& [name, program] : outcome.unrunnable) {
@@ -82,6 +90,11 @@ Options read_options(int descriptor) {
                   .real_clock = number("real_clock") != 0,
                   .trace = number("trace") != 0,
                   .profile = number("profile") != 0,
+                  .schedule = number("schedule"),
+                  .coarse = number("coarse") != 0,
+                  .mapping_gap = number("mapping_gap"),
+                  .record = number("record") != 0,
+                  .unrecorded = records.at("unrecorded"),
                   .memory_limit = number("memory_limit"),
                   .output_limit = number("output_limit"),
                   .thread_limit = number("thread_limit"),
@@ -89,6 +102,7 @@ Options read_options(int descriptor) {
                   .mapping_limit = number("mapping_limit")};
   for (const std::string& word : records.at("descriptors"))
     options.descriptors.push_back(std::stoi(word));
+  if (!records.at("callers_of").empty()) options.callers_of = number("callers_of");
   return options;
 }
 
@@ -117,6 +131,7 @@ void write_results(int descriptor, Kernel& kernel) {
   kernel.processes.clear();
   kernel.recent_programs.clear();
   write_outcome(descriptor, *kernel.outcome);
+  write_record(descriptor, {"draws", "clock", to_string(kernel.clock.draws())});
   const FileReport files = kernel.files.report();
   for (const FileChange& change : files.changes) {
     write_record(descriptor,

@@ -15,7 +15,8 @@
 namespace rewritelab::emu {
 namespace {
 
-constexpr int64_t kNanosecondsPerBlock = 2;
+// By Options::schedule. To a timer, inserted code looks like a slower machine.
+constexpr std::array<int64_t, 5> kNanosecondsPerBlock = {2, 8, 1, 32, 4};
 constexpr int64_t kMillisecond = 1'000'000;
 
 std::weak_ptr<OpenFile> watch(const Thread& thread, int descriptor) {
@@ -32,7 +33,9 @@ bool expects_host_signal(const Thread& thread) {
 }  // namespace
 
 Scheduler::Scheduler(Kernel& kernel)
-    : kernel_(kernel), dispatcher_(kernel), random_(kernel.options.seed) {
+    : kernel_(kernel),
+      dispatcher_(kernel),
+      random_(kernel.options.seed + (kernel.options.schedule << 32)) {
   kernel.cpu->on_call = [this] { dispatcher_.begin(*kernel_.current); };
 }
 
@@ -86,6 +89,7 @@ void Scheduler::take_turn(Thread& thread) {
   kernel_.current = &thread;
   read_ahead.forget();
   cpu.load(thread.registers, thread.memory());
+  cpu.call_stack = &thread.call_stack;
   if (std::exchange(last_thread_, thread.id) != thread.id) restart_sequence(thread);
   if (thread.wait) dispatcher_.resume(thread);
   if (thread.wait || thread.exited) return;
@@ -96,7 +100,8 @@ void Scheduler::take_turn(Thread& thread) {
   const int64_t slice = choose_slice();
   int64_t left = slice;
   const std::optional<isa::Fault> fault = cpu.run(left);
-  kernel_.clock.add_work((slice - left) * kNanosecondsPerBlock);
+  const int64_t pace = kNanosecondsPerBlock[kernel_.options.schedule % kNanosecondsPerBlock.size()];
+  kernel_.clock.add_work((slice - left) * pace);
   if (fault) return deliver_fault(thread, *fault);
   dispatcher_.serve_postponed(thread);
   if (thread.wait) return give_host_a_moment(thread);

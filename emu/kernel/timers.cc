@@ -26,7 +26,7 @@ void fire(Kernel& kernel, Process& process, int id, Timer& timer) {
   int64_t missed = 0;
   int64_t next = timer.interval;
   if (timer.interval != 0 && timer.deadline) {
-    const int64_t late = kernel.clock.monotonic() - timer.deadline.time;
+    const int64_t late = std::max<int64_t>(kernel.clock.monotonic() - timer.deadline.time, 0);
     missed = late / timer.interval;
     next -= late % timer.interval;
   }
@@ -76,7 +76,7 @@ int64_t time_left(const Clock& clock, const Timer& timer) {
 void fire_timers(Kernel& kernel) {
   for (const auto& [process_id, process] : kernel.processes) {
     for (auto& [id, timer] : process->timers) {
-      if (kernel.clock.passed(timer.deadline)) fire(kernel, *process, id, timer);
+      if (kernel.clock.rings(timer.deadline)) fire(kernel, *process, id, timer);
     }
   }
 }

@@ -179,13 +179,14 @@ Rows socket_calls() {
   const char* const common = "the common options; buffer sizes are fixed";
   return {
       row<sys_socket>("socket", {integer, hex, integer})
+          .returns(descriptor)
           .partial("Unix sockets, and TCP and UDP on loopback addresses, among guests only"),
       row<sys_socketpair>("socketpair", {integer, hex, integer, descriptor_pair}),
-      row<sys_bind>("bind", {descriptor, bytes_in, integer}),
+      row<sys_bind>("bind", {descriptor, socket_address, integer}),
       row<sys_listen>("listen", {descriptor, integer}),
-      row<sys_connect>("connect", {descriptor, bytes_in, integer}),
-      row<sys_accept>("accept", {descriptor, address, address}),
-      row<sys_accept4>("accept4", {descriptor, address, address, hex}),
+      row<sys_connect>("connect", {descriptor, socket_address, integer}),
+      row<sys_accept>("accept", {descriptor, address, address}).returns(descriptor),
+      row<sys_accept4>("accept4", {descriptor, address, address, hex}).returns(descriptor),
       row<sys_getsockname>("getsockname", {descriptor, address, address}),
       row<sys_getpeername>("getpeername", {descriptor, address, address}),
       row<sys_shutdown>("shutdown", {descriptor, integer}),
@@ -193,15 +194,15 @@ Rows socket_calls() {
           .partial(common),
       row<sys_getsockopt>("getsockopt", {descriptor, integer, integer, address, address})
           .partial(common),
-      row<sys_sendto>("sendto", {descriptor, bytes_in, size, hex, bytes_in, integer})
+      row<sys_sendto>("sendto", {descriptor, bytes_in, size, hex, socket_address, integer})
           .partial(no_urgent),
       row<sys_recvfrom>("recvfrom", {descriptor, bytes_out, size, hex, address, address})
           .partial(no_urgent),
-      row<sys_sendmsg>("sendmsg", {descriptor, address, hex}).partial(no_urgent),
-      row<sys_recvmsg>("recvmsg", {descriptor, address, hex}).partial(no_urgent),
-      row<in_batch<sys_sendmsg>>("sendmmsg", {descriptor, address, integer, hex})
+      row<sys_sendmsg>("sendmsg", {descriptor, message_in, hex}).partial(no_urgent),
+      row<sys_recvmsg>("recvmsg", {descriptor, message_out, hex}).partial(no_urgent),
+      row<in_batch<sys_sendmsg>>("sendmmsg", {descriptor, messages_in, integer, hex})
           .partial(first_only),
-      row<in_batch<sys_recvmsg>>("recvmmsg", {descriptor, address, integer, hex, timespec})
+      row<in_batch<sys_recvmsg>>("recvmmsg", {descriptor, messages_out, integer, hex, timespec})
           .partial(first_only),
   };
 }

@@ -29,6 +29,7 @@ constexpr ProcessorModel kModel = {
     .call_size = 4,
     .instruction_alignment = 4,
     .address_mask = (uint64_t{1} << 56) - 1,  // the top byte is a tag
+    .link_register = UC_ARM64_REG_X30,
 };
 
 constexpr uint8_t kVdso[] = {

@@ -33,6 +33,7 @@ constexpr ProcessorModel kModel = {
     .call_size = 4,
     .instruction_alignment = 2,
     .register_outside_context = UC_RISCV_REG_FCSR,
+    .link_register = UC_RISCV_REG_RA,
 };
 
 constexpr uint8_t kVdso[] = {
