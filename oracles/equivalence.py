@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rewritelab.emu.guest import FileChange, Observation
+from rewritelab.oracles.locations import Location
 
-Kind = Literal["stdout", "stderr", "status", "file"]
+Kind = Literal["stdout", "stderr", "status", "file", "syscall"]
 
 _CONTEXT = 32
 """Bytes shown on each side of a difference."""
@@ -28,9 +29,18 @@ class Divergence:
     """Of the first byte that differs, from 0."""
     line: int | None = None
     """Of that byte, from 1."""
+    call: str | None = None
+    """The name of the system call."""
+    thread: str | None = None
+    """Its thread's lineage; None if the calls of all threads were pooled."""
+    location: Location | None = None
+    """In the original program, where the engine can tell."""
 
     @property
     def place(self) -> str:
+        if self.kind == "syscall":
+            where = f"thread {self.thread}" if self.thread else "all threads together"
+            return f"system call {self.call}, {where}"
         subject = {"status": "exit status", "file": f"file {self.path}"}.get(self.kind, self.kind)
         return (
             subject if self.offset is None else f"{subject}, line {self.line}, byte {self.offset}"
@@ -58,6 +68,8 @@ def differences(original: Observation, rewritten: Observation) -> Iterator[Diver
 
 def unsteady(divergence: Divergence, original: Observation, repeat: Observation) -> bool:
     """Whether two runs of the original disagree on the thing in which the rewrite differs."""
+    if divergence.kind == "syscall":
+        return divergence.call in repeat.unsupported
     if divergence.kind == "file" and set(original.files or ()) != set(repeat.files or ()):
         # A file with a random name is missing from every run but one.
         in_both = all(divergence.path in (run.files or ()) for run in (original, repeat))

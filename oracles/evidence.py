@@ -3,10 +3,14 @@
 Two runs that fail to start look exactly alike, so agreement alone proves nothing.
 """
 
+import os
 import re
 import signal
+from pathlib import Path
 
 from rewritelab.emu.guest import Observation
+from rewritelab.oracles.candidate import Candidate
+from rewritelab.oracles.equivalence import Divergence
 
 _LOADER_COMPLAINT = re.compile(
     rb"^(?:qemu-\w+(?:-static)?: "
@@ -19,6 +23,7 @@ _LOADER_COMPLAINT = re.compile(
 )
 _ENGINE_ERRORS = (b"Function not implemented", b"Exec format error")
 """qemu-user reports no missing system call or foreign `execve`; only the guest's words do."""
+_READS_MAPS = re.compile(rb'\tp"/proc/[^"]*/s?maps"')
 _LOADER_STATUSES = (1, 127, 255)
 _SEARCHED = 4096
 
@@ -52,6 +57,42 @@ def flaw_in_rewritten(run: Observation, original: Observation) -> str | None:
         return flaw
     denied = [path for path in run.denied if path not in original.denied]
     return _kept_from_reading("the rewritten program", denied[0]) if denied else None
+
+
+def drew_more(run: Observation, original: Observation) -> bool:
+    """Whether added readings may have shifted the times or the random bytes that it was given."""
+    return any(0 < count < run.draws.get(source, 0) for source, count in original.draws.items())
+
+
+def shows_own_files(
+    found: Divergence, original: Observation, rewritten: Observation, candidate: Candidate
+) -> bool:
+    """Whether it lies where the program tells of its own modules, which any rewrite changes."""
+    marks = [f"{folder.name}/" for folder in candidate.folders]
+    marks.append(str(candidate.program.path.resolve()))
+    if found.kind == "syscall":
+        return any(mark in found.rewritten and mark not in found.original for mark in marks)
+    if found.offset is None:
+        return False
+    ours, theirs = (_up_to_line_end(found, run) for run in (original, rewritten))
+    if any(mark in theirs and mark not in ours for mark in map(os.fsencode, marks)):
+        return True
+    if original.record is None or not _READS_MAPS.search(original.record.text):
+        return False
+    # The list of mappings has more lines too, and a program may show only its last column.
+    files = [Path(module) for module in original.record.modules if module]
+    files += [elf.path for elf in (candidate.program, *candidate.libraries)]
+    names = [b"[heap]", b"[stack]", b"[vdso]", *(os.fsencode(file.name) for file in files)]
+    lines = [text.rpartition(b"\n")[2] for text in (ours, theirs)]
+    return any(name in line for name in names for line in lines)
+
+
+def _up_to_line_end(found: Divergence, run: Observation) -> bytes:
+    data = run.stdout if found.kind == "stdout" else run.stderr
+    if found.path is not None:
+        data = (run.files or {})[found.path].content
+    end = data.find(b"\n", found.offset)
+    return data if end < 0 else data[:end]
 
 
 def _kept_from_reading(who: str, path: str) -> str:

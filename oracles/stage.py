@@ -5,11 +5,12 @@ import signal
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
 from rewritelab.emu.engine import Engine
-from rewritelab.emu.guest import FIXED_ENVIRONMENT, Guest, Observation
+from rewritelab.emu.guest import FIXED_ENVIRONMENT, Guest, Observation, Recording
 from rewritelab.emu.program_headers import origin_folders
 from rewritelab.emu.session import Session, run_guest
 from rewritelab.emu.watchdog import size_in_words
@@ -21,6 +22,7 @@ from rewritelab.oracles.addresses import padded, with_loader
 from rewritelab.oracles.candidate import Candidate, is_libraries_name
 from rewritelab.oracles.modules import find_loader
 from rewritelab.oracles.scratch import COPY_LIMIT, Scratch
+from rewritelab.oracles.set_aside import UNRECORDED
 from rewritelab.oracles.trees import (
     Budget,
     TooLarge,
@@ -40,11 +42,22 @@ class Stage(ABC):
     """What is not compared here, and where the guest's surroundings are not the user's."""
 
     @abstractmethod
-    def run_original(self, seed: int, shift: int = 0) -> Observation:
-        """`shift` moves its heap and mappings by about that many bytes."""
+    def run_original(
+        self, seed: int, shift: int = 0, *, schedule: int = 0, callers_of: int | None = None
+    ) -> Observation:
+        """`shift` moves its heap and mappings by about that many bytes.
+
+        The others are as in `Guest` and `Recording`, and mean nothing on the host.
+        """
 
     @abstractmethod
-    def run_rewritten(self, seed: int) -> Observation: ...
+    def run_rewritten(
+        self, seed: int, *, schedule: int = 0, callers_of: int | None = None
+    ) -> Observation: ...
+
+    def coarse(self) -> "Stage":
+        """The same, with a clock and random bytes that a few more readings do not change."""
+        return self
 
     def obstacle(self) -> str | None:
         """Why the rewrite would not run here as it does where it lies."""
@@ -85,18 +98,32 @@ class _ContainedStage(Stage):
         self._guest = replace(guest, readable=(*guest.readable, *self._homes, *sides[1].readable))
         self._engine, self._stdin, self._space = engine, stdin, space
 
-    def run_original(self, seed: int, shift: int = 0) -> Observation:
+    def run_original(
+        self, seed: int, shift: int = 0, *, schedule: int = 0, callers_of: int | None = None
+    ) -> Observation:
         path = self._write_shifted(shift) if shift else self._original.path
-        return run_guest(self._engine, replace(self._guest, program=path, seed=seed), self._stdin)
+        guest = replace(self._guest, program=path, seed=seed, mapping_gap=shift)
+        return self._run(guest, schedule, callers_of)
 
-    def run_rewritten(self, seed: int) -> Observation:
+    def run_rewritten(
+        self, seed: int, *, schedule: int = 0, callers_of: int | None = None
+    ) -> Observation:
         guest = replace(
             self._guest,
             program=self._candidate.program.path,
             environment={**self._guest.environment, **self._candidate.environment},
             seed=seed,
-            profile=True,
+            profile=schedule == 0 and callers_of is None,
         )
+        return self._run(guest, schedule, callers_of)
+
+    def coarse(self) -> Stage:
+        stage = copy(self)
+        stage._guest = replace(self._guest, coarse=True)
+        return stage
+
+    def _run(self, guest: Guest, schedule: int, callers_of: int | None) -> Observation:
+        guest = replace(guest, schedule=schedule, recording=Recording(UNRECORDED, callers_of))
         return run_guest(self._engine, guest, self._stdin)
 
     def obstacle(self) -> str | None:
@@ -115,9 +142,10 @@ class _ContainedStage(Stage):
         folder.mkdir(exist_ok=True)
         program = padded(self._original, shift)
         if loader := find_loader(program, self._guest.sysroot):
-            # The loader is the first mapping, so all later ones move with its size.
-            write_file(folder / "loader", padded(read_elf(loader), shift).data, executable=True)
-            program = with_loader(program, folder / "loader")
+            # Whatever is placed next to the loader moves with its size.
+            moved = folder / loader.name
+            write_file(moved, padded(read_elf(loader), shift).data, executable=True)
+            program = with_loader(program, moved)
         write_file(folder / "program", program.data, executable=True)
         return folder / "program"
 
@@ -148,14 +176,18 @@ class _HostStage(Stage):
         )
         self.notes = tuple(self._notes())
 
-    def run_original(self, seed: int, shift: int = 0) -> Observation:
+    def run_original(
+        self, seed: int, shift: int = 0, *, schedule: int = 0, callers_of: int | None = None
+    ) -> Observation:
         program = padded(self._original, shift) if shift else self._original
         # Linux and qemu both place mappings next to the room that they keep for the stack.
         stack = _LEAST_STACK_ROOM + shift if shift else resource.getrlimit(resource.RLIMIT_STACK)[0]
         with _inherited_limit(resource.RLIMIT_STACK, stack, may_raise=True):
             return self._run_side(program, replace(self._guest, seed=seed), rewritten=False)
 
-    def run_rewritten(self, seed: int) -> Observation:
+    def run_rewritten(
+        self, seed: int, *, schedule: int = 0, callers_of: int | None = None
+    ) -> Observation:
         environment = {**self._guest.environment, **self._candidate.environment}
         guest = replace(self._guest, seed=seed, environment=environment)
         return self._run_side(self._candidate.program, guest, rewritten=True)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 from rewritelab.emu.engine import Engine
 from rewritelab.emu.guest import Guest, Observation
@@ -18,21 +19,42 @@ from rewritelab.isa.elf import ElfFile, read_elf
 from rewritelab.isa.errors import BadInput, Refusal
 from rewritelab.oracles.candidate import Candidate, Source, make_candidate
 from rewritelab.oracles.coverage import Coverage
-from rewritelab.oracles.equivalence import Divergence, differences, in_endings, unsteady
-from rewritelab.oracles.evidence import flaw_in_original, flaw_in_rewritten
+from rewritelab.oracles.culprits import Crash, Culprits
+from rewritelab.oracles.equivalence import (
+    Divergence,
+    describe_ending,
+    differences,
+    in_endings,
+    unsteady,
+)
+from rewritelab.oracles.evidence import (
+    drew_more,
+    flaw_in_original,
+    flaw_in_rewritten,
+    shows_own_files,
+)
+from rewritelab.oracles.locations import Locator, Place
 from rewritelab.oracles.modules import Modules
+from rewritelab.oracles.set_aside import SetAside
 from rewritelab.oracles.stage import Stage, make_stage
+from rewritelab.oracles.system_calls import Mismatch, compare_calls, describe_call, first_mismatch
 from rewritelab.oracles.trees import temporary_folder
 from rewritelab.rewriters import parse_defense
 
 EXTERNAL = "external"
 """The defense's name when the rewritten file was handed to us."""
 
+Comparison = Literal["outputs", "syscalls"]
+"""`syscalls` compares the outputs too."""
+
 _SHIFTS = (0, 0, 0, 0x135_7000, 0x2AC_E000)
 """One for each repeat of the original: how far its heap and mappings are moved."""
 _MAX_DIFFERENCES = 100
 _HANG_FACTOR = 10
 _HANG_MIN_SECONDS = 1
+_NO_SUCH_CALL = 1024
+"""Linux's numbers are far below this."""
+_OWN_FILES = "the program shows the paths of its own modules, which a rewrite changes, in {}"
 
 
 class Verdict(StrEnum):
@@ -62,6 +84,9 @@ class Verification:
     """The modules that were left alone: the reason, by path."""
     disagreement: Divergence | None = None
     """Between the original on the first engine and the original on this one."""
+    compared: Comparison = "outputs"
+    crash: Crash | None = None
+    """With `different`, if a signal ended the rewritten program alone and the engine saw where."""
 
     @property
     def divergence(self) -> Divergence | None:
@@ -74,13 +99,23 @@ def verify(
     source: Source,
     stdin: bytes = b"",
     rewritten_environment: Mapping[str, str] | None = None,
+    compare: Comparison | None = None,
 ) -> list[Verification]:
-    """Judges one rewrite of `guest.program` on each engine, and holds the engines to each other."""
+    """Judges one rewrite of `guest.program` on each engine, and holds the engines to each other.
+
+    By default, system calls are compared for the lab's defenses, where the engine records them.
+    """
     defense = EXTERNAL
     if isinstance(source, str):
         parse_defense(defense := source)
     original = _read_program(guest.program)
-    results = [Verification(guest.argv[0], original.isa, each.name, defense) for each in engines]
+    results = []
+    for engine in engines:
+        by_default = engine.records_calls and defense != EXTERNAL
+        compared = compare or ("syscalls" if by_default else "outputs")
+        results.append(
+            Verification(guest.argv[0], original.isa, engine.name, defense, compared=compared)
+        )
     with temporary_folder() as space:
         try:
             candidate = make_candidate(
@@ -91,10 +126,17 @@ def verify(
         first: tuple[str, Observation] | None = None
         for index, engine in enumerate(engines):
             stage = make_stage(engine, guest, stdin, (original, candidate), space)
-            if obstacle := engine.obstacle(original.isa) or stage.obstacle():
+            obstacle = engine.obstacle(original.isa) or stage.obstacle()
+            if compare == "syscalls" and not engine.records_calls:
+                obstacle = (
+                    f"{engine.name} cannot record system calls;"
+                    " use --engine unicorn or --compare outputs"
+                )
+            if obstacle:
                 results[index] = replace(results[index], reason=obstacle)
                 continue
-            result = results[index] = _judge(results[index], stage, guest, candidate)
+            trial = _Trial(stage, guest, original, candidate)
+            result = results[index] = _judge(results[index], trial)
             if len(engines) > 1 and result.original and result.verdict is not Verdict.UNTESTABLE:
                 run = stage.portable(result.original)
                 if first:
@@ -108,9 +150,11 @@ def verify_defense(engine: Engine, guest: Guest, defense: str, stdin: bytes = b"
     return verify([engine], guest, defense, stdin)[0]
 
 
-def verify_file(engine: Engine, guest: Guest, file: Path, stdin: bytes = b"") -> Verification:
+def verify_file(
+    engine: Engine, guest: Guest, file: Path, stdin: bytes = b"", compare: Comparison | None = None
+) -> Verification:
     """Judges `file` as a rewrite of `guest.program`, whoever made it."""
-    return verify([engine], guest, file, stdin)[0]
+    return verify([engine], guest, file, stdin, compare=compare)[0]
 
 
 def _against_engine(
@@ -135,58 +179,162 @@ def _read_program(path: Path) -> ElfFile:
     return elf
 
 
-def _judge(result: Verification, stage: Stage, guest: Guest, candidate: Candidate) -> Verification:
-    modules = Modules(candidate, guest.sysroot)
-    started = time.monotonic()
-    before = stage.run_original(guest.seed)
-    seconds = time.monotonic() - started
-    result = replace(result, original=before, coverage=modules.coverage(None), notes=stage.notes)
-    if flaw := flaw_in_original(before) or stage.flaw(before):
-        return replace(result, reason=flaw)
-
-    started = time.monotonic()
-    after = stage.run_rewritten(guest.seed)
-    waited = time.monotonic() - started
-    result = replace(
-        result,
-        rewritten=after,
-        coverage=modules.coverage(after.profile),
-        unprotected=modules.unprotected(after.profile),
-        notes=(*result.notes, *modules.notes(after.profile)),
+def _judge(result: Verification, trial: "_Trial") -> Verification:
+    first = trial.judge(result)
+    before, after = first.original, first.rewritten
+    settled = first.verdict not in (Verdict.DIFFERENT, Verdict.UNTESTABLE)
+    if settled or not before or not after or after.limit or not drew_more(after, before):
+        return first
+    # The two sides were not given the same times or random bytes, so that proved nothing.
+    second = replace(trial, stage=trial.stage.coarse()).judge(result)
+    if second.original and describe_ending(second.original) == describe_ending(before):
+        note = (
+            "the rewrite reads the clock or random bytes more often than the original, so both"
+            " sides ran again with ones that seldom change"
+        )
+        return replace(second, notes=(*second.notes, note))
+    reason = (
+        "the rewrite reads the clock or random bytes more often than the original, which needs"
+        " them to change at every reading"
     )
-    if flaw := flaw_in_rewritten(after, before):
-        return replace(result, reason=flaw)
+    return replace(first, verdict=Verdict.UNTESTABLE, reason=reason, differences=())
 
-    found = tuple(islice(differences(before, after), _MAX_DIFFERENCES))
-    if after.limit and not found:
-        allowed = guest.limits.seconds or 0
-        # Slow is not different: only a wait far beyond the original's time shows a hang.
-        if not waited >= allowed >= max(_HANG_FACTOR * seconds, _HANG_MIN_SECONDS):
-            return replace(result, reason=f"the rewritten program did not end: {after.limit}")
-        found = (in_endings(before, after),)
-    if found:
-        steady, shifted = _steady(found, stage, before, guest.seed)
-        if not steady or candidate.identical:
+
+@dataclass(frozen=True)
+class _Trial:
+    """One rewrite on one stage."""
+
+    stage: Stage
+    guest: Guest
+    original: ElfFile
+    candidate: Candidate
+
+    def judge(self, result: Verification) -> Verification:
+        stage, guest, candidate = self.stage, self.guest, self.candidate
+        modules = Modules(candidate, guest.sysroot)
+        started = time.monotonic()
+        before = stage.run_original(guest.seed)
+        seconds = time.monotonic() - started
+        notes = (*result.notes, *stage.notes)
+        result = replace(result, original=before, coverage=modules.coverage(None), notes=notes)
+        if flaw := flaw_in_original(before) or stage.flaw(before):
+            return replace(result, reason=flaw)
+
+        started = time.monotonic()
+        after = stage.run_rewritten(guest.seed)
+        waited = time.monotonic() - started
+        result = replace(
+            result,
+            rewritten=after,
+            coverage=modules.coverage(after.profile),
+            unprotected=modules.unprotected(after.profile),
+            notes=(*result.notes, *modules.notes(after.profile)),
+        )
+        locator = Locator(self.original, candidate, before.record.modules if before.record else ())
+        culprits = Culprits(stage, guest.seed, locator, before, after)
+        garbled = self._garbled_call(culprits)
+        if not garbled and (flaw := flaw_in_rewritten(after, before)):
+            return replace(result, reason=flaw)
+
+        found = tuple(islice(differences(before, after), _MAX_DIFFERENCES))
+        if garbled:
+            found = (culprits.of_mismatch(garbled), *found)
+        if after.limit and not found:
+            allowed = guest.limits.seconds or 0
+            # Slow is not different: only a wait far beyond the original's time shows a hang.
+            if not waited >= allowed >= max(_HANG_FACTOR * seconds, _HANG_MIN_SECONDS):
+                return replace(result, reason=f"the rewritten program did not end: {after.limit}")
+            found = (in_endings(before, after),)
+        if found:
+            return self._judge_outputs(result, found, culprits)
+        if result.compared == "syscalls" and (result := self._judge_calls(result, culprits)).reason:
+            return result
+        if idle := _why_not_applied(result.coverage, candidate.unchanged):
+            return replace(result, verdict=Verdict.NOT_APPLIED, reason=idle)
+        return replace(result, verdict=Verdict.EQUIVALENT)
+
+    def _judge_outputs(
+        self, result: Verification, found: tuple[Divergence, ...], culprits: Culprits
+    ) -> Verification:
+        runs = (culprits.before, culprits.after)
+        held = tuple(each for each in found if not shows_own_files(each, *runs, self.candidate))
+        if not held:
+            return replace(result, reason=_OWN_FILES.format(found[0].place))
+        steady, shifted = _steady(held, self.stage, culprits.before, self.guest.seed)
+        if not steady or self.candidate.identical:
             how = "in a run with other addresses" if shifted and not steady else "between runs"
-            reason = f"the original differs from itself {how}, in {found[0].place}"
+            reason = f"the original differs from itself {how}, in {held[0].place}"
             return replace(result, reason=reason)
-        reason = f"the first difference is in {steady[0].place}"
-        return replace(result, verdict=Verdict.DIFFERENT, reason=reason, differences=steady)
+        crash = culprits.crash()
+        return _different(replace(result, crash=crash), culprits.of_outputs(steady, crash))
 
-    if idle := _why_not_applied(result.coverage, candidate.unchanged):
-        return replace(result, verdict=Verdict.NOT_APPLIED, reason=idle)
-    return replace(result, verdict=Verdict.EQUIVALENT)
+    def _judge_calls(self, result: Verification, culprits: Culprits) -> Verification:
+        """Gives it a reason unless the calls agree."""
+        runs, seed = (culprits.before, culprits.after), self.guest.seed
+        rules = self._rules(culprits)
+        if rules is None:
+            return replace(result, reason="the emulator was killed before it gave its record")
+
+        def repeat(attempt: int) -> tuple[Observation, Observation]:
+            shift = _SHIFTS[-1 - attempt // 2 % 2] if attempt % 2 else 0
+            return (
+                self.stage.run_original(seed, shift, schedule=attempt),
+                self.stage.run_rewritten(seed, schedule=attempt),
+            )
+
+        finding = compare_calls(*runs, rules, repeat)
+        if not finding.compared:
+            result = replace(result, compared="outputs")
+        if finding.mismatch is None:
+            return replace(result, reason=finding.doubt, notes=(*result.notes, *finding.notes))
+        if shows_own_files(finding.mismatch.divergence, *runs, self.candidate):
+            return replace(result, reason=_OWN_FILES.format(finding.mismatch.divergence.place))
+        return _different(result, [culprits.of_mismatch(finding.mismatch)])
+
+    def _rules(self, culprits: Culprits) -> SetAside | None:
+        ours, theirs = culprits.before.record, culprits.after.record
+        if ours is None or theirs is None:
+            return None
+        return SetAside(ours, theirs, culprits.locator.is_added, self.candidate.environment)
+
+    def _garbled_call(self, culprits: Culprits) -> Mismatch | None:
+        """A call that the engine lacks and that only a fault explains. A runtime may need one."""
+        ours, theirs, locator = culprits.before.record, culprits.after.record, culprits.locator
+        lacking = culprits.after.unsupported
+        if not (lacking and ours and theirs and (rules := self._rules(culprits))):
+            return None
+        made = next((call for call in theirs.calls if call.name in lacking), None)
+        if made is None:
+            return None
+        found = first_mismatch(ours, theirs, rules)
+        expected = found.original if found and found.rewritten == made else None
+        number = made.name.removeprefix("syscall_")
+        own_code = locator.is_listed(made.site) and not locator.is_added(made.site)
+        if (
+            (number.isdigit() and int(number) >= _NO_SUCH_CALL)
+            or (own_code and not self.candidate.environment)
+            or (expected and locator.place(expected.site) == locator.place(made.site) != Place())
+        ):
+            texts = (describe_call(expected) if expected else "no such call", describe_call(made))
+            divergence = Divergence("syscall", *texts, call=made.name, thread=made.thread)
+            return Mismatch(divergence, None, made)
+        return None
+
+
+def _different(result: Verification, found: Sequence[Divergence]) -> Verification:
+    reason = f"the first difference is in {found[0].place}"
+    return replace(result, verdict=Verdict.DIFFERENT, reason=reason, differences=tuple(found))
 
 
 def _steady(
     found: tuple[Divergence, ...], stage: Stage, first: Observation, seed: int
 ) -> tuple[tuple[Divergence, ...], bool]:
-    """The differences that remain after the original has had other seeds, clocks and addresses.
+    """The differences that remain after the original has had other seeds, speeds and addresses.
 
     Also whether the last repeat had other addresses.
     """
     for attempt, shift in enumerate(_SHIFTS, 1):
-        repeat = stage.run_original(seed ^ attempt, shift)
+        repeat = stage.run_original(seed ^ attempt, shift, schedule=attempt)
         found = tuple(each for each in found if not (repeat.limit or unsteady(each, first, repeat)))
         if not found:
             break

@@ -22,7 +22,7 @@ from rewritelab.isa.errors import BadInput
 from rewritelab.isa.files import check_output, write_file
 from rewritelab.isa.sysroots import find_sysroot
 from rewritelab.oracles.outside_rewriter import OutsideRewriter
-from rewritelab.oracles.verification import Verdict, verify
+from rewritelab.oracles.verification import Comparison, Verdict, verify
 
 _MAX_STDIN = 256 << 20
 
@@ -61,6 +61,11 @@ Examples:
     metavar="NAME",
     help="unicorn (default), qemu or native. Repeat it to check that engines agree.",
 )
+@click.option(
+    "--compare",
+    type=click.Choice(["outputs", "syscalls"]),
+    help="syscalls adds each thread's system calls; the default for --defense on unicorn.",
+)
 @options.sysroot
 @click.option(
     "--stdin", "stdin_path", metavar="FILE", help="What both sides read; - for our own stdin."
@@ -85,6 +90,7 @@ def command(
     rewriter: str | None,
     rewritten_assignments: tuple[str, ...],
     engines: tuple[str, ...],
+    compare: Comparison | None,
     sysroot: Path | None,
     stdin_path: str | None,
     assignments: tuple[str, ...],
@@ -98,8 +104,9 @@ def command(
 ) -> int:
     """Check that a rewritten program still does the same thing.
 
-    Compares stdout, stderr, exit status and the files written, and measures how much protected
-    code ran. Exits 0 only if the verdict is `equivalent`. Options come before PROGRAM.
+    Compares stdout, stderr, exit status, the files written and the system calls, and measures how
+    much protected code ran. Exits 0 only if the verdict is `equivalent`. Options come before
+    PROGRAM.
     """
     started = time.monotonic()
     outside = None if rewriter is None else OutsideRewriter(rewriter, timeout)
@@ -133,7 +140,7 @@ def command(
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda caught, _: sys.exit(128 + caught))
-    results = verify(chosen, guest, sources[0], stdin, rewritten_environment)
+    results = verify(chosen, guest, sources[0], stdin, rewritten_environment, compare)
     if stdin_path is None and _input_is_waiting():
         note = "both sides read an empty stdin; to give them ours, add --stdin -"
         results = [replace(result, notes=(*result.notes, note)) for result in results]

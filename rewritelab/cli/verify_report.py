@@ -8,9 +8,11 @@ from rewritelab.cli.output import printable
 from rewritelab.emu.guest import Observation
 from rewritelab.oracles.coverage import Coverage
 from rewritelab.oracles.equivalence import Divergence, describe_ending
+from rewritelab.oracles.locations import Location, Place
 from rewritelab.oracles.verification import Verification
 
 _DIFFERENCES_SHOWN = 4
+_CALLERS_SHOWN = 10
 
 
 def as_json(result: Verification) -> dict[str, object]:
@@ -23,6 +25,8 @@ def as_json(result: Verification) -> dict[str, object]:
         "verdict": result.verdict.value,
         "reason": result.reason,
         "divergence": result.divergence and asdict(result.divergence),
+        "compared": result.compared,
+        "crash": result.crash and asdict(result.crash),
         "coverage": {**asdict(result.coverage), "protected_share": share},
         "unprotected": [{"path": path, "reason": why} for path, why in result.unprotected.items()],
         "disagreement": result.disagreement and asdict(result.disagreement),
@@ -40,8 +44,13 @@ def as_text(result: Verification) -> str:
     lines += [f"  {label:<11} {text}" for label, text in _rows(result)]
     for index, difference in enumerate(result.differences[:_DIFFERENCES_SHOWN]):
         lines += ["", *_difference(difference, "Also" if index else "First difference")]
+        if difference.location and not (result.crash and difference.kind == "status"):
+            lines += _location(difference.location)
     if len(result.differences) > _DIFFERENCES_SHOWN:
         lines += ["", "More files differ."]
+    if crash := result.crash:
+        lines += ["", "The rewritten program died" + (f": {crash.why}" if crash.why else "")]
+        lines += _location(crash.location)
     if result.disagreement:
         labels = ("elsewhere", result.engine)
         lines += ["", *_difference(result.disagreement, "The engines disagree", labels)]
@@ -69,6 +78,10 @@ def _rows(result: Verification) -> Iterator[tuple[str, str]]:
             changed = f"{files} file{'s' * (files != 1)} changed"
             yield label, f"{describe_ending(run)}; {streams}, {changed}"
     if result.rewritten:
+        yield (
+            "compared",
+            "outputs" + (" only" if result.compared == "outputs" else " and system calls"),
+        )
         yield from zip(("coverage", ""), _coverage(result.coverage), strict=False)
     for path, why in result.unprotected.items():
         yield "unprotected", f"{path}: {why}"
@@ -99,6 +112,8 @@ def _coverage(coverage: Coverage) -> Iterator[str]:
 
 def _notes(result: Verification) -> Iterator[str]:
     yield from result.notes
+    if result.rewritten and result.rewritten.record and result.compared == "outputs":
+        yield "this compares outputs only; --compare syscalls asks for the system calls too"
     runs = [run for run in (result.original, result.rewritten) if run]
     if denied := sorted(set(chain.from_iterable(run.denied for run in runs))):
         more = f" and {len(denied) - 3} more" if len(denied) > 3 else ""
@@ -116,3 +131,16 @@ def _difference(
         if difference.offset is not None:
             text = f'"{text}"' if text else "(nothing more)"
         yield f"  {label:<10} {text}"
+
+
+def _location(location: Location) -> Iterator[str]:
+    yield f"  {'at':<10} {_place(location)}"
+    for caller in location.callers[:_CALLERS_SHOWN]:
+        yield f"  {'called by':<10} {_place(caller)}"
+
+
+def _place(place: Place) -> str:
+    if place.address is None:
+        return "an address outside the original's code"
+    where = f"{place.address:#x} in {place.module}"
+    return f"{place.function} ({where})" if place.function else where

@@ -11,6 +11,7 @@ from rewritelab.isa import ISAS
 from rewritelab.oracles.verification import Verdict, verify_file
 from tests.judges.broken_rewriters import BROKEN, CONFORMANCE, TOOTHLESS, WORKLOAD
 from tests.judges.mutation import Mutant
+from tests.judges.quiet_rewriters import IDLE, QUIET, QUIET_FAULTS, garbles_a_call_number
 from tests.support.rewriting import engines_for, rewritten, run_on
 from tests.support.toolchains import compile_guest
 
@@ -27,7 +28,10 @@ def build(guest, isa, folder, defense="shadow-stack"):
 
 
 def judge(engine, program, file, seed=1):
-    return verify_file(find_engine(engine), Guest(program, seed=seed, limits=Limits(30)), file)
+    """As `verify --defense` does by default."""
+    guest = Guest(program, seed=seed, limits=Limits(30))
+    compare = "syscalls" if engine == "unicorn" else "outputs"
+    return verify_file(find_engine(engine), guest, file, compare=compare)
 
 
 def signs_in(result):
@@ -56,6 +60,43 @@ def test_a_broken_rewriter_is_caught(rewriter, target, engine, tmp_path):
     assert re.search(rewriter.sign, signs_in(result)), signs_in(result)
 
 
+@pytest.mark.parametrize("edit", QUIET_FAULTS, ids=lambda edit: edit.__name__)
+def test_a_quiet_fault_is_caught_by_its_system_calls_alone(edit, isa, tmp_path):
+    program, correct = build(QUIET, isa, tmp_path)
+    mutant = Mutant(program, correct)
+    edit(mutant)
+    broken = mutant.save()
+    assert verify_file(find_engine("unicorn"), Guest(program), broken).verdict == "equivalent"
+    result = judge("unicorn", program, broken)
+    assert result.verdict == Verdict.DIFFERENT, result.reason
+    found, (sign, function) = result.divergence, QUIET_FAULTS[edit]
+    assert found.kind == "syscall"
+    assert re.search(sign, f"{found.original} | {found.rewritten}"), found
+    assert function in [place.function for place in (found.location, *found.location.callers)]
+
+
+def test_a_call_turned_into_one_that_the_engine_lacks_is_different(isa, tmp_path):
+    program, correct = build(QUIET, isa, tmp_path)
+    mutant = Mutant(program, correct)
+    garbles_a_call_number(mutant)
+    result = verify_file(find_engine("unicorn"), Guest(program), mutant.save())
+    assert result.verdict == Verdict.DIFFERENT, result.reason
+    assert result.divergence.original.startswith("kill(")
+    assert result.divergence.rewritten == "bpf() = -1 ENOSYS"
+    (site,) = mutant.find_original("probe_group", "syscall|svc #0|ecall")
+    assert result.divergence.location.address == site.address
+
+
+def test_a_crash_in_moved_code_is_traced_to_the_original_instruction(isa, tmp_path):
+    program, correct = build(QUIET, isa, tmp_path)
+    mutant = Mutant(program, correct)
+    mutant.replace("probe_group", IDLE, mutant.pick(x86_64="ud2", aarch64="udf 0", riscv64="unimp"))
+    crash = judge("unicorn", program, mutant.save()).crash.location
+    (site,) = mutant.find_original("probe_group", IDLE)
+    assert (crash.module, crash.address) == (str(program), site.address)
+    assert [crash.function, crash.callers[0].function] == ["probe_group", "main"]
+
+
 @pytest.mark.parametrize("edit", TOOTHLESS, ids=lambda edit: edit.__name__)
 def test_a_toothless_check_is_caught_by_a_hijack_alone(edit, isa, tmp_path):
     program, correct = build("rewriting/hijack.c", isa, tmp_path)
@@ -73,7 +114,9 @@ def test_each_isa_has_twenty_broken_rewriters():
 
 @pytest.mark.parametrize("seeds", [2, pytest.param(100, marks=pytest.mark.full)])
 @pytest.mark.parametrize("defense", ["relocate", "shadow-stack"])
-@pytest.mark.parametrize("guest", [CONFORMANCE, WORKLOAD], ids=["conformance", "workload"])
+@pytest.mark.parametrize(
+    "guest", [CONFORMANCE, WORKLOAD, QUIET], ids=["conformance", "workload", "quiet"]
+)
 def test_a_correct_rewriter_raises_no_alarm(guest, defense, seeds, isa, tmp_path):
     program, correct = build(guest, isa, tmp_path, defense)
     runs = [("unicorn", seed) for seed in range(1, seeds + 1)]

@@ -60,6 +60,10 @@ def test_both_sides_see_the_same_surroundings(judge, engine):
 @pytest.mark.parametrize("mode", ["random", "random-name"])
 def test_a_program_that_differs_from_itself_is_untestable(judge, engine, mode):
     result = judge(engine, mode)
+    if engine == "unicorn" and "random" in mode:
+        # There the twin's own draw changes nothing that the program sees.
+        assert result.verdict == "equivalent"
+        return
     assert (result.verdict, result.divergence) == ("untestable", None)
     assert "differs from itself" in result.reason
 
