@@ -67,6 +67,12 @@ FrameState after_change(const FrameState& state, const Listing& listing, Index i
   FrameState next = state;
   next.stack = writes(architecture.stack_pointer) ? new_height(architecture.stack_pointer)
                                                   : shifted(state.stack, instruction.stack_change);
+  if (writes(architecture.stack_pointer) && state.stack != kForeign) {
+    next.realigned |= instruction.operation == Operation::kRoundDown && next.stack != kForeign;
+    // With a frame pointer there is no need for such a copy, so then it may be a switch.
+    if (state.realigned && next.stack == kForeign && !state.frame.is_known())
+      next.stack = kUncertain;
+  }
   if (writes(architecture.frame_pointer)) next.frame = new_height(architecture.frame_pointer);
   if (next.stack.is_known() && next.stack.offset > 0) next.stack = kForeign;
   if (writes(architecture.link_register)) {
@@ -87,6 +93,7 @@ bool FrameState::merge(const FrameState& other) {
   exposed |= other.exposed;
   overwritten |= other.overwritten;
   had_frame |= other.had_frame;
+  realigned |= other.realigned;
   unseen |= other.unseen;
   return *this != before;
 }

@@ -33,7 +33,8 @@ struct FrameState {
   bool exposed : 1 = false;      // the return address has been open to writes to memory
   bool overwritten : 1 = false;  // the link register was set by something other than a load
   bool had_frame : 1 = false;
-  bool unseen : 1 = false;  // on some path, inserted code has not seen this frame's entry
+  bool realigned : 1 = false;  // the stack pointer was rounded down, and must come back from a copy
+  bool unseen : 1 = false;     // on some path, inserted code has not seen this frame's entry
 
   bool operator==(const FrameState&) const = default;
   // True if that changed anything.

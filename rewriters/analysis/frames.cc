@@ -69,13 +69,25 @@ class FrameAnalysis {
                   .unseen = unseen});
   }
 
+  // A retpoline's return site is a loop that only speculation runs.
+  bool spins_at(Index site) const {
+    constexpr Index kLongest = 3;
+    Index index = site;
+    while (index != kNoIndex && index - site < kLongest && listing_[index].flow == Flow::kNext) {
+      index = listing_.next(index);
+    }
+    return index != kNoIndex && listing_[index].flow == Flow::kJump &&
+           listing_[index].target == site;
+  }
+
   void seed_entries(const Function& function) {
     for (Index index = function.begin; index < function.end; ++index) {
       const Slot& slot = listing_[index];
       if (!slot.has(kReached)) continue;
       // A call to a label of its own makes a return address for other ends, as a retpoline does.
-      if (slot.flow == Flow::kCall && function.described && function.holds(slot.target) &&
-          slot.target != function.begin) {
+      const bool own =
+          function.described && function.holds(slot.target) && slot.target != function.begin;
+      if (slot.flow == Flow::kCall && (own || spins_at(listing_.next(index)))) {
         enter(slot.target, {Certainty::kForeign});
       }
       if (!is_entry(index)) continue;
@@ -156,13 +168,24 @@ class FrameAnalysis {
     const FrameState state = states_[index].after(listing_, index);
 
     if (slot.flow == Flow::kIndirectJump) return dispatch(function, state);
-    if (slot.flow == Flow::kBranch || slot.flow == Flow::kJump) {
-      if (passage(function, slot.target, state) == Passage::kContinues) {
-        merge(slot.target, state);
-      } else {
-        enter(slot.target);
-      }
+    // A loop must settle before the code after it runs, or a frame that is built page by page
+    // seems to end above where it began. What is merged last is followed first.
+    const bool branches = slot.flow == Flow::kBranch || slot.flow == Flow::kJump;
+    if (branches && slot.target > index) branch(function, slot.target, state);
+    run_on(function, index, state);
+    if (branches && slot.target <= index) branch(function, slot.target, state);
+  }
+
+  void branch(const Function& function, Index target, const FrameState& state) {
+    if (passage(function, target, state) == Passage::kContinues) {
+      merge(target, state);
+    } else {
+      enter(target);
     }
+  }
+
+  void run_on(const Function& function, Index index, const FrameState& state) {
+    const Slot& slot = listing_[index];
     const Index next = listing_.next(index);
     if (!slot.falls_through() || slot.has(kDeadEnd) || !is_reached(next)) return;
     if (!slot.may_not_return()) {

@@ -147,7 +147,7 @@ void Module::find_stray_edges() {
     if (slot.has(kReached)) from_entry = is_data = false;
     if (slot.has(kReached | kPadding)) continue;
     is_data = slot.has(kData) || (is_data && !slot.has(kCalled | kAddressTaken));
-    from_entry |= slot.has(kCalled | kAddressTaken | kStart);
+    from_entry = !slot.has(kSuspect) && (from_entry || slot.has(kCalled | kAddressTaken | kStart));
     if (is_data || !listing.looks_clean(index)) continue;
 
     Index next = slot.falls_through() ? listing.next(index) : kNoIndex;

@@ -7,6 +7,8 @@ namespace {
 
 // Data hardly ever decodes to so many instructions that all end in a return.
 constexpr size_t kConvincingLength = 6;
+// Far from known code it takes more, unless it starts with the marker of a branch target.
+constexpr size_t kConvincingAlone = 64;
 
 class Explorer {
  public:
@@ -113,7 +115,9 @@ class Explorer {
     }
     if (calls || (is_label && joins)) return true;
     if (is_case || (is_label && region.described)) return returns || dispatching;
-    return region.among_code && (returns || dispatching) && seen.size() >= kConvincingLength;
+    const bool plausible = region.among_code || listing_.decode(start).marker;
+    return (returns || dispatching) &&
+           seen.size() >= (plausible ? kConvincingLength : kConvincingAlone);
   }
 
   Listing& listing_;

@@ -7,12 +7,25 @@ import pytest
 from tests.support.rewriting import engines_for, rewritten, run_on
 from tests.support.toolchains import compile_guest
 
-WAYS = ("return", "large-frame", "tail-call", "indirect-tail-call", "handler", "thread")
+WAYS = (
+    "return",
+    "large-frame",
+    "probed-frame",
+    "realigned-frame",
+    "tail-call",
+    "indirect-tail-call",
+    "handler",
+    "thread",
+)
 
 
 @pytest.mark.parametrize(
     "build",
-    [{"flags": ("-O0",)}, {"flags": ("-O2", "-s")}, {"libc": "musl", "link": "static-pie"}],
+    [
+        {"flags": ("-O0",)},
+        {"flags": ("-O2", "-s", "-fstack-clash-protection")},
+        {"libc": "musl", "link": "static-pie"},
+    ],
     ids=["O0", "O2-stripped", "musl-pie"],
 )
 def test_only_the_shadow_stack_stops_it(build, isa, tmp_path):

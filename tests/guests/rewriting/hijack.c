@@ -57,6 +57,24 @@ SEPARATE static void by_indirect_tail_call(void) {
   pointer();
 }
 
+// These have no frame pointer to fall back on: one is built by a loop, and one is rounded down.
+SEPARATE static void in_a_probed_frame(void) {
+  volatile char large[100000];
+  large[calls] = 1;
+  wanted = ~(uintptr_t)__builtin_return_address(0);
+  replace_in_caller();
+  calls += large[calls];
+}
+
+#ifdef __x86_64__
+void in_a_realigned_frame(void (*target)(void));
+__asm__(
+    ".text\n .type in_a_realigned_frame, @function\n in_a_realigned_frame:\n .cfi_startproc\n"
+    "mov %rsp, %rax\n and $-64, %rsp\n mov %rdi, (%rax)\n mov %rax, %rsp\n ret\n .cfi_endproc");
+#else
+#define in_a_realigned_frame(target) by_return()
+#endif
+
 SEPARATE static void* in_thread(void* unused) {
   by_return();
   calls++;
@@ -84,6 +102,8 @@ int main(int argc, char** argv) {
   count();
   if (strcmp(how, "return") == 0) by_return();
   if (strcmp(how, "large-frame") == 0) in_a_large_frame();
+  if (strcmp(how, "probed-frame") == 0) in_a_probed_frame();
+  if (strcmp(how, "realigned-frame") == 0) in_a_realigned_frame(elsewhere);
   if (strcmp(how, "tail-call") == 0) by_tail_call();
   if (strcmp(how, "indirect-tail-call") == 0) by_indirect_tail_call();
   pthread_t thread;
