@@ -39,7 +39,8 @@ class Encoder {
   virtual void spill_pad(Assembler&) const {}
 };
 
-// The code that passes insert. All of it preserves every register, the flags and the red zone.
+// The code that passes insert. It preserves the red zone, the flags and every register, except for
+// the temporaries that it is told are `free`.
 class Hooks {
  public:
   virtual ~Hooks() = default;
@@ -52,10 +53,10 @@ class Hooks {
 
   // The mirror is 4 GiB of memory that the low half of the stack pointer indexes; `base` is the
   // runtime's pointer to it. Both hooks need the stack pointer that the function was entered with.
-  virtual void copy_return_address(uint64_t base, Assembler& out) const = 0;
+  virtual void copy_return_address(uint64_t base, Temporaries free, Assembler& out) const = 0;
   // Calls `on_mismatch`, which must not return, if `exit` is about to use another return address.
   virtual void compare_return_address(const Instruction& exit, uint64_t base, uint64_t on_mismatch,
-                                      Assembler& out) const = 0;
+                                      Temporaries free, Assembler& out) const = 0;
 };
 
 struct Architecture {

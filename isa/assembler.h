@@ -5,6 +5,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <initializer_list>
 
 #include "isa/instruction.h"
@@ -70,6 +71,11 @@ class Assembler {
   void note_stack_depth(int32_t depth) { stack_notes_.push_back({here(), depth}); }
   std::vector<StackNote> take_stack_notes() { return std::move(stack_notes_); }
 
+  // Code that seldom runs. Whoever takes it emits it out of the way.
+  using Aside = std::function<void(Assembler&)>;
+  void set_aside(Aside code) { asides_.push_back(std::move(code)); }
+  std::vector<Aside> take_asides() { return std::move(asides_); }
+
   // Lays the code out at `base` and returns it. Throws Refusal if a link cannot reach.
   Bytes finish(uint64_t base);
   // These two work after `finish`.
@@ -103,6 +109,7 @@ class Assembler {
   std::deque<Position> labels_;
   std::vector<bool> padded_;
   std::vector<StackNote> stack_notes_;
+  std::vector<Aside> asides_;
 };
 
 }  // namespace rewritelab::isa

@@ -18,6 +18,12 @@ constexpr Register kNoRegister = 0xff;
 using RegisterSet = uint32_t;
 constexpr RegisterSet set_of(Register number) { return number < 32 ? 1U << number : 0; }
 
+// Up to three registers or groups of flags, one to a bit, that each ISA chooses for inserted code.
+// Calling conventions leave them free, so they are nearly always dead where a function starts or
+// ends.
+using Temporaries = uint8_t;
+constexpr Temporaries kAllTemporaries = 7;
+
 enum class Flow : uint8_t {
   kNext,
   kBranch,  // conditional
@@ -68,6 +74,9 @@ struct Instruction {
   RegisterSet writes = 0;
   RegisterSet pointers = 0;  // the registers through which it reaches memory
   int32_t stack_change = 0;  // from a push, a pop or a write-back, which `writes` leaves out
+
+  Temporaries needs = 0;     // all that it may read
+  Temporaries replaces = 0;  // some of those that it sets, whatever they held
 
   uint8_t field_offset = 0;  // where its PC-relative field starts, if that is whole bytes
   bool pc_relative = false;

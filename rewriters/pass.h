@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "rewriters/analysis/frames.h"
+#include "rewriters/analysis/temporaries.h"
 #include "rewriters/runtime_image.h"
 
 namespace rewritelab::rewriters {
@@ -14,6 +15,7 @@ using Options = std::map<std::string, std::string>;
 struct PassContext {
   const Module& module;
   const RuntimeImage& runtime;
+  const FreeTemporaries& free;
   // The engine may find that more functions must stay, and then analyzes again; keep no copy.
   const Frames& frames;
 
@@ -33,11 +35,15 @@ class Pass {
 
   virtual bool wants_entries(const Function&) const { return false; }
   // Runs when a call or a tail call arrives; may also run, in mid-frame, at a false entry.
-  virtual void at_entry(isa::Assembler&) const {}
+  virtual void at_entry(Index, isa::Assembler&) const {}
 
   virtual bool wants(Index) const { return false; }
-  // Runs before the instruction. To stand in for it, jump to `after`.
+  // Runs before the instruction; before a branch, only if that is taken. To stand in for it, jump
+  // to `after`.
   virtual void before(Index, isa::Label /*after*/, isa::Assembler&) const {}
+
+  // Whether stretches that get no code of its own may go on running where they are.
+  virtual bool lets_code_stay() const { return true; }
 
   // Why a function that moved is still not protected; empty if it is.
   virtual std::string_view gap(const Function&) const { return {}; }

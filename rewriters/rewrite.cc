@@ -16,12 +16,19 @@ namespace {
 
 constexpr size_t kNewSegments = 4;  // data, code, tables, and the unwind index among the tables
 
+// As a control it must do all that moving code does.
+class Relocate final : public Pass {
+  bool lets_code_stay() const override { return false; }
+};
+
 Passes make_passes(const std::vector<Layer>& layers, const PassContext& context) {
   Passes passes;
   for (const Layer& layer : layers) {
     if (layer.defense == "shadow-stack") {
       passes.push_back(make_shadow_stack(context));
-    } else if (layer.defense != "relocate") {
+    } else if (layer.defense == "relocate") {
+      passes.push_back(std::make_unique<Relocate>());
+    } else {
       throw BadInput("no pass is called " + layer.defense);
     }
   }
@@ -34,8 +41,9 @@ class Engine {
   Engine(const isa::Elf& elf, const Request& request)
       : request_(request),
         module_(elf),
+        free_(module_),
         runtime_(module_.listing.architecture, new_file().free_address()) {
-    passes_ = make_passes(request.layers, {module_, runtime_, frames_});
+    passes_ = make_passes(request.layers, {module_, runtime_, free_, frames_});
     for (const Function& function : module_.functions) {
       concessions_.stay_reasons.push_back(function.obstacle);
     }
@@ -134,6 +142,7 @@ class Engine {
 
   const Request& request_;
   Module module_;
+  FreeTemporaries free_;
   RuntimeImage runtime_;
   Frames frames_;
   Passes passes_;

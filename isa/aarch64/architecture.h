@@ -13,6 +13,8 @@ namespace rewritelab::isa::aarch64 {
 
 constexpr Register kX8 = 8, kX16 = 16, kX17 = 17, kFp = 29, kLr = 30, kSp = 31;
 
+constexpr Temporaries kBothTemporaries = 3;  // x16 and x17
+
 // The operand of a branch link is the branch itself, with any distance.
 constexpr uint32_t if_zero(Register number) { return 0xb4000000 | number; }
 

@@ -33,9 +33,9 @@ void unspill(Assembler& out, Register first, Register second) {
   out.note_stack_depth(0);
 }
 
-void find_mirror_entry(Assembler& out, uint64_t base) {
+void find_mirror_entry(Assembler& out, uint64_t base, bool spilled) {
   out.link(Form::kLoad, base, kX16);
-  out.word(move(kX17, kSp));
+  out.word(add_immediate(kX17, kSp, spilled ? 16 : 0));
 }
 
 class ArmHooks final : public Hooks {
@@ -57,19 +57,21 @@ class ArmHooks final : public Hooks {
     out.word(add_immediate(kX8, kX8, number));
   }
 
-  void copy_return_address(uint64_t base, Assembler& out) const override {
-    spill(out, kX16, kX17);
-    find_mirror_entry(out, base);
+  void copy_return_address(uint64_t base, Temporaries free, Assembler& out) const override {
+    const bool spills = (free & kBothTemporaries) != kBothTemporaries;
+    if (spills) spill(out, kX16, kX17);
+    find_mirror_entry(out, base, spills);
     out.word(store_mirror(kLr));
-    unspill(out, kX16, kX17);
+    if (spills) unspill(out, kX16, kX17);
   }
 
   void compare_return_address(const Instruction& exit, uint64_t base, uint64_t on_mismatch,
-                              Assembler& out) const override {
+                              Temporaries free, Assembler& out) const override {
+    const bool spills = (free & kBothTemporaries) != kBothTemporaries;
     const bool still_signed = exit.flow == Flow::kReturn && bit(load<uint32_t>(exit.bytes), 11);
     const Label equal = out.new_label();
-    spill(out, kX16, kX17);
-    find_mirror_entry(out, base);
+    if (spills) spill(out, kX16, kX17);
+    find_mirror_entry(out, base, spills);
     out.word(load_mirror(kX16));
     if (still_signed) {
       out.word(move(kX17, kLr));
@@ -80,7 +82,7 @@ class ArmHooks final : public Hooks {
     out.link(Form::kBranch, equal, if_zero(kX16));
     out.link(Form::kCall, on_mismatch);
     out.bind(equal);
-    unspill(out, kX16, kX17);
+    if (spills) unspill(out, kX16, kX17);
   }
 };
 

@@ -14,7 +14,9 @@
 namespace rewritelab::isa::riscv64 {
 
 constexpr Register kZero = 0, kRa = 1, kSp = 2, kGp = 3, kTp = 4, kT0 = 5, kT1 = 6, kT2 = 7;
-constexpr Register kS0 = 8, kA0 = 10, kA7 = 17;
+constexpr Register kS0 = 8, kA0 = 10, kA7 = 17, kT5 = 30, kT6 = 31;
+
+constexpr Temporaries kBothTemporaries = 3;  // t5 and t6, which compilers use last
 
 // The operand of a branch link is the uncompressed branch with a distance of zero.
 constexpr uint32_t condition(uint32_t kind, Register first, Register second) {

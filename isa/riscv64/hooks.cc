@@ -30,12 +30,36 @@ void unspill(Assembler& out, Register first, Register second) {
   out.note_stack_depth(0);
 }
 
-// Leaves its address in t1.
-void find_mirror_entry(Assembler& out, uint64_t base) {
-  out.link(Form::kLoad, base, kT1);
-  out.word(shift_left(kT2, kSp, 32));
-  out.word(shift_right(kT2, kT2, 32));
-  out.word(add(kT1, kT1, kT2));
+// Two registers to work with, spilled for as long as this lives unless they are free.
+class Borrowed {
+ public:
+  Borrowed(Temporaries free, Assembler& out)
+      : spilled((free & kBothTemporaries) != kBothTemporaries),
+        first(spilled ? kT1 : kT5),
+        second(spilled ? kT2 : kT6),
+        out_(out) {
+    if (spilled) spill(out, first, second);
+  }
+  Borrowed(const Borrowed&) = delete;
+  ~Borrowed() {
+    if (spilled) unspill(out_, first, second);
+  }
+
+  const bool spilled;
+  const Register first, second;
+
+ private:
+  Assembler& out_;
+};
+
+// Leaves its address in the first register.
+void find_mirror_entry(Assembler& out, uint64_t base, const Borrowed& borrowed) {
+  const Register entry = borrowed.first, index = borrowed.second;
+  out.link(Form::kLoad, base, entry);
+  if (borrowed.spilled) out.word(addi(index, kSp, 16));
+  out.word(shift_left(index, borrowed.spilled ? index : kSp, 32));
+  out.word(shift_right(index, index, 32));
+  out.word(add(entry, entry, index));
 }
 
 class RiscvHooks final : public Hooks {
@@ -57,23 +81,21 @@ class RiscvHooks final : public Hooks {
     out.word(addi(kA7, kA7, number));
   }
 
-  void copy_return_address(uint64_t base, Assembler& out) const override {
-    spill(out, kT1, kT2);
-    find_mirror_entry(out, base);
-    out.word(sd(kRa, kT1, 0));
-    unspill(out, kT1, kT2);
+  void copy_return_address(uint64_t base, Temporaries free, Assembler& out) const override {
+    const Borrowed borrowed(free, out);
+    find_mirror_entry(out, base, borrowed);
+    out.word(sd(kRa, borrowed.first, 0));
   }
 
   void compare_return_address(const Instruction&, uint64_t base, uint64_t on_mismatch,
-                              Assembler& out) const override {
+                              Temporaries free, Assembler& out) const override {
     const Label equal = out.new_label();
-    spill(out, kT1, kT2);
-    find_mirror_entry(out, base);
-    out.word(ld(kT1, kT1, 0));
-    out.link(Form::kBranch, equal, if_equal(kT1, kRa));
+    const Borrowed borrowed(free, out);
+    find_mirror_entry(out, base, borrowed);
+    out.word(ld(borrowed.first, borrowed.first, 0));
+    out.link(Form::kBranch, equal, if_equal(borrowed.first, kRa));
     out.link(Form::kCall, on_mismatch);
     out.bind(equal);
-    unspill(out, kT1, kT2);
   }
 };
 

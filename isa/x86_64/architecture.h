@@ -14,6 +14,11 @@ namespace rewritelab::isa::x86_64 {
 
 constexpr Register kRax = 0, kRcx = 1, kRsp = 4, kRbp = 5, kR11 = 11;
 
+// The temporaries. Some instructions set only the carry, and some all the flags but the carry.
+constexpr Temporaries kSpareRegister = 1, kCarry = 2, kOtherFlags = 4;  // r11 first
+constexpr Temporaries kFlags = kCarry | kOtherFlags;
+
+constexpr uint32_t kIfNotEqual = 5;
 // Conditions of a branch link, after the sixteen of `jcc`: loopne, loope, loop, jrcxz.
 constexpr uint32_t kLoopConditions = 16;
 constexpr uint32_t kIfRcxZero = kLoopConditions + 3;

@@ -1,4 +1,4 @@
-// Inserted code on x86_64. It keeps the flags by using only mov, lea, not and jrcxz.
+// Inserted code on x86_64. Where the flags are live, it uses only mov, lea, not and jrcxz.
 //
 // The gs segment starts at the mirror. Spills go to the mirror's expired entries, just below the
 // present one, so the stack and its red zone stay untouched; a signal handler's entries lie lower.
@@ -11,9 +11,9 @@ namespace {
 using Form = Link::Form;
 
 constexpr int32_t kRedZone = 128;
-constexpr uint8_t kLoad = 0x8b, kStore = 0x89;
+constexpr uint8_t kLoad = 0x8b, kStore = 0x89, kCompare = 0x39;
 
-// mov between `number` and offset(%rsp).
+// mov or cmp between `number` and offset(%rsp).
 void move_stack(Assembler& out, uint8_t direction, Register number, int32_t offset) {
   const bool near = fits_signed(offset, 8);
   out.bytes({static_cast<uint8_t>(0x48 | bit(number, 3) << 2), direction,
@@ -63,15 +63,32 @@ class X86Hooks final : public Hooks {
     out.bind(match);
   }
 
-  void copy_return_address(uint64_t, Assembler& out) const override {
-    move_mirror(out, kStore, kR11, -8);
+  void copy_return_address(uint64_t, Temporaries free, Assembler& out) const override {
+    const bool spills = (free & kSpareRegister) == 0;
+    if (spills) move_mirror(out, kStore, kR11, -8);
     move_stack(out, kLoad, kR11, 0);
     move_mirror(out, kStore, kR11, 0);
-    move_mirror(out, kLoad, kR11, -8);
+    if (spills) move_mirror(out, kLoad, kR11, -8);
   }
 
-  void compare_return_address(const Instruction&, uint64_t, uint64_t on_mismatch,
+  void compare_return_address(const Instruction&, uint64_t, uint64_t on_mismatch, Temporaries free,
                               Assembler& out) const override {
+    if ((free & kFlags) != kFlags) return compare_keeping_flags(on_mismatch, out);
+    const bool spills = (free & kSpareRegister) == 0;
+    const Label different = out.new_label();
+    if (spills) move_mirror(out, kStore, kR11, -8);
+    move_stack(out, kLoad, kR11, 0);
+    move_mirror(out, kCompare, kR11, 0);
+    out.link(Form::kBranch, different, kIfNotEqual);
+    if (spills) move_mirror(out, kLoad, kR11, -8);
+    out.set_aside([=](Assembler& aside) {
+      aside.bind(different);
+      aside.link(Form::kCall, on_mismatch);
+    });
+  }
+
+ private:
+  static void compare_keeping_flags(uint64_t on_mismatch, Assembler& out) {
     const Label equal = out.new_label();
     move_mirror(out, kStore, kRcx, -8);
     move_mirror(out, kStore, kR11, -16);

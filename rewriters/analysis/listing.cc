@@ -41,6 +41,10 @@ void Listing::find_ranges() {
   for (const isa::Section& section : elf.sections()) {
     const Elf64_Shdr& header = section.header;
     if ((header.sh_flags & SHF_EXECINSTR) != 0) add(header.sh_addr, header.sh_size);
+    if (section.name.starts_with(".plt") || section.name.starts_with(".got") ||
+        section.name == ".iplt") {
+      linkage_.push_back({header.sh_addr, header.sh_addr + header.sh_size});
+    }
   }
   if (ranges_.empty()) {
     for (const Elf64_Phdr& segment : elf.segments()) {
@@ -68,6 +72,8 @@ Slot Listing::make_slot(const Instruction& instruction) const {
   slot.flow = instruction.flow;
   slot.pc_relative = instruction.pc_relative;
   slot.stores = instruction.stores;
+  slot.needs = instruction.needs;
+  slot.replaces = instruction.replaces;
   slot.changes_frame = (instruction.writes & frame) != 0 || instruction.stack_change != 0;
   slot.forms_address =
       instruction.operation == Operation::kHighPart ||
@@ -153,6 +159,10 @@ const Listing::CodeRange* Listing::range_of(uint64_t address) const {
   }
   const auto after = std::ranges::upper_bound(ranges_, address, {}, &Range::begin);
   return after != ranges_.begin() && after[-1].holds(address) ? &after[-1] : nullptr;
+}
+
+bool Listing::is_linkage(uint64_t address) const {
+  return std::ranges::any_of(linkage_, [&](const Range& range) { return range.holds(address); });
 }
 
 ByteView Listing::bytes(Index index) const {

@@ -47,10 +47,11 @@ struct Slot {
   uint8_t size : 4;
   Flow flow : 4;
   // These spare most slots a second decoding.
-  bool pc_relative : 1, stores : 1;
-  bool changes_frame : 1;  // the stack pointer, the frame pointer or the link register
-  bool forms_address : 1;
-  uint16_t marks;
+  uint32_t pc_relative : 1, stores : 1;
+  uint32_t changes_frame : 1;  // the stack pointer, the frame pointer or the link register
+  uint32_t forms_address : 1;
+  uint32_t needs : 3, replaces : 3;
+  uint32_t marks : 14;
 
   bool has(unsigned any) const { return (marks & any) != 0; }
   bool falls_through() const {
@@ -60,6 +61,8 @@ struct Slot {
   // Whether what follows may just as well be another function, or data.
   bool may_not_return() const { return isa::is_call(flow) || flow == Flow::kTrap; }
 };
+
+static_assert(sizeof(Slot) == 12);
 
 class Listing {
  public:
@@ -80,6 +83,8 @@ class Listing {
   Instruction decode(Index index) const;
 
   bool is_executable(uint64_t address) const { return range_of(address) != nullptr; }
+  // Whether it lies in a table through which modules call one another: a PLT or a GOT.
+  bool is_linkage(uint64_t address) const;
   Index containing(uint64_t address) const;
   Index find(uint64_t address) const;
   void mark(uint64_t address, Mark mark);
@@ -115,6 +120,7 @@ class Listing {
 
   uint64_t image_base_ = 0;
   std::vector<CodeRange> ranges_;
+  std::vector<Range> linkage_;
   std::vector<Slot> slots_;
   std::vector<Index>
       buckets_;  // the first slot in each stretch of bytes, to find addresses quickly

@@ -1,5 +1,7 @@
 #include "rewriters/relocation/mover.h"
 
+#include <utility>
+
 #include "rewriters/analysis/liveness.h"
 
 namespace rewritelab::rewriters {
@@ -86,6 +88,12 @@ void Mover::emit_function(const Function& function) {
     if (plan_.has(index, Plan::kMoves)) emit_slot(function, index);
   }
   emit_side_doors(function);
+  while (!asides_.empty()) {
+    for (const auto& [original, code] : std::exchange(asides_, {})) {
+      note_inserted(original);
+      code(out_);
+    }
+  }
   end = out_.here();
 }
 
@@ -102,7 +110,7 @@ void Mover::emit_door(Index index, bool entering) {
   out_.bind(label);
   if (!entering || !plan_.has(index, Plan::kEntryHooks)) return;
   for (const auto& pass : passes_) {
-    if (pass->wants_entries(*plan_.module.function_of(index))) pass->at_entry(out_);
+    if (pass->wants_entries(*plan_.module.function_of(index))) pass->at_entry(index, out_);
   }
 }
 
@@ -133,9 +141,7 @@ void Mover::emit_slot(const Function& function, Index index) {
   if (plan_.has(index, Plan::kHooks)) {
     after = out_.new_label();
     note_inserted(address);
-    for (const auto& pass : passes_) {
-      if (pass->wants(index)) pass->before(index, *after, out_);
-    }
+    if (slot.flow != Flow::kBranch) emit_hooks(index, *after);
   }
 
   const bool dropped = slot.has(kPadding) && slot.flow == Flow::kNext;
@@ -148,9 +154,10 @@ void Mover::emit_slot(const Function& function, Index index) {
     note_inserted(address);
     const bool entering =
         slot.flow == Flow::kCall || (frames_.roles[index] & Frames::kEntersFunction) != 0;
-    const isa::Target target = isa::has_target(slot.flow)
-                                   ? target_of(function, slot.target, instruction.target, entering)
-                                   : isa::Target{};
+    isa::Target target = isa::has_target(slot.flow)
+                             ? target_of(function, slot.target, instruction.target, entering)
+                             : isa::Target{};
+    if (after && slot.flow == Flow::kBranch) target = detour(index, *after, target);
     if (!dropped) encoder_.relocate(instruction, target, out_);
   } else {
     if (!copying_) map_.note(out_, MAP_COPY, address);
@@ -161,6 +168,25 @@ void Mover::emit_slot(const Function& function, Index index) {
   if (after) out_.bind(*after);
   const bool runs_on = !isa::is_call(slot.flow) && !plan_.has(index, Plan::kStays);
   if ((runs_on || after) && slot.falls_through()) emit_continuation(function, index);
+}
+
+void Mover::emit_hooks(Index index, isa::Label after) {
+  for (const auto& pass : passes_) {
+    if (pass->wants(index)) pass->before(index, after, out_);
+  }
+  for (auto& code : out_.take_asides())
+    asides_.emplace_back(listing_.address(index), std::move(code));
+}
+
+// Gives a branch a new target, where its hooks run on the way to the old one.
+isa::Label Mover::detour(Index branch, isa::Label after, isa::Target target) {
+  const isa::Label taken = out_.new_label();
+  asides_.emplace_back(listing_.address(branch), [=, this](isa::Assembler& out) {
+    out.bind(taken);
+    emit_hooks(branch, after);
+    out.jump(target);
+  });
+  return taken;
 }
 
 // What follows in the original may not follow here.

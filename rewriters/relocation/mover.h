@@ -38,6 +38,8 @@ class Mover {
   void emit_slot(const Function& function, Index index);
   void emit_door(Index index, bool entering);
   void emit_side_doors(const Function& function);
+  void emit_hooks(Index index, isa::Label after);
+  isa::Label detour(Index branch, isa::Label after, isa::Target target);
   void emit_continuation(const Function& function, Index index);
   void note_inserted(uint64_t original);
 
@@ -56,7 +58,8 @@ class Mover {
 
   std::vector<isa::Label> bodies_;  // by slot, where something refers to it
   std::unordered_map<Index, Door> doors_;
-  std::vector<std::pair<isa::Label, isa::Label>> extents_;  // by function
+  std::vector<std::pair<uint64_t, isa::Assembler::Aside>> asides_;  // by original address
+  std::vector<std::pair<isa::Label, isa::Label>> extents_;          // by function
 };
 
 }  // namespace rewritelab::rewriters

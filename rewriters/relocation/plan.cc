@@ -24,6 +24,9 @@ Plan::Plan(const Module& module, const Passes& passes, Concessions& concessions)
     if (concessions.stay_reasons[module.number_of(function)].empty())
       choose_slots(function, passes);
   }
+  if (std::ranges::all_of(passes, &Pass::lets_code_stay)) {
+    for (const Function& function : module.functions) choose_kept(function);
+  }
   for (const Function& function : module.functions) pin_targets(function);
   for (const StrayEdge& edge : module.stray_edges) pin(edge.target);
   for (const Function& function : module.functions) {
@@ -53,8 +56,30 @@ void Plan::choose_slots(const Function& function, const Passes& passes) {
   }
 }
 
+// Running each call in place costs two jumps. It is cheaper to stay in place after the first, and
+// to vacate only the straight runs that start at an entry or end in a pass's code.
+void Plan::choose_kept(const Function& function) {
+  if (!listing_.architecture.calls_stay || concessions_.vacated.contains(function.begin)) return;
+  bool keeps_all = true;
+  for (Index first = function.begin, end = first; first < function.end; first = end) {
+    bool keeps = !has(first, kEntryHooks);
+    do {
+      const Slot& slot = listing_[end];
+      keeps &= !has(end, kHooks);
+      ++end;
+      if (!slot.falls_through() || isa::is_call(slot.flow)) break;
+    } while (end < function.end && !has(end, kEntryHooks) &&
+             !listing_[end].has(kBranchTarget | kLabel | kAddressTaken | kLandingPad));
+    for (Index index = first; keeps && index < end; ++index) {
+      if (has(index, kMoves)) flags_[index] |= kKept;
+    }
+    keeps_all &= keeps;
+  }
+  if (keeps_all) std::fill(flags_.begin() + function.begin, flags_.begin() + function.end, 0);
+}
+
 void Plan::pin(Index index) {
-  if (has(index, kMoves)) flags_[index] |= kPinned;
+  if (has(index, kMoves) && !has(index, kKept)) flags_[index] |= kPinned;
 }
 
 void Plan::pin_targets(const Function& function) {
@@ -67,7 +92,8 @@ void Plan::pin_targets(const Function& function) {
       pin(next);
       continue;
     }
-    if (isa::is_call(slot.flow)) pin(next);
+    if (isa::is_call(slot.flow) || has(index, kKept)) pin(next);
+    if (has(index, kKept)) pin(slot.target);
     for (const Index target : {slot.target, next}) {
       if (!function.holds(target) && has(target, kMoves)) flags_[target] |= kCrossTarget;
     }
@@ -81,7 +107,7 @@ void Plan::choose_staying(const Function& function) {
     const Slot& slot = listing_[index];
     // Whoever arrives at a pin must meet the hooks first, so the instruction cannot be there.
     const bool evicted = (has(index, kPinned) && has(index, kEntryHooks | kHooks)) ||
-                         concessions_.evicted.contains(index);
+                         (concessions_.evicted.contains(index) && !has(index, kKept));
     if (isa::is_call(slot.flow) && architecture.calls_stay) {
       if (!evicted) flags_[index] |= kStays;
       if (evicted && !architecture.encoder.can_relocate(listing_.decode(index))) {
@@ -121,13 +147,20 @@ void Plan::check_reach(const Function& function) {
 }
 
 void Plan::make_room(Index pin, Index neighbor) {
+  const Function& function = *module.function_of(pin);
+  for (Index index = function.begin; index < function.end; ++index) {
+    if (!has(index, kKept)) continue;
+    concessions_.vacated.insert(function.begin);
+    settled_ = false;
+    return;
+  }
   const bool after_syscall =
       pin > 0 && has(pin - 1, kStays) && listing_[pin - 1].flow == Flow::kSyscall;
   if (after_syscall || (has(neighbor, kStays) && !has(neighbor, kPinned))) {
     concessions_.evicted.insert(after_syscall ? pin - 1 : neighbor);
     settled_ = false;
   } else {
-    leave(*module.function_of(pin), kNoRoom);
+    leave(function, kNoRoom);
   }
 }
 

@@ -15,6 +15,8 @@ struct Concessions {
   std::vector<std::string_view> stay_reasons;  // by function; empty for one that moves
   std::set<Index> evicted;                     // calls and system calls whose bytes a jump needs
 
+  std::set<Index> vacated;  // the starts of functions that cannot keep any code in place
+
   std::vector<bool> moves() const;
 };
 
@@ -27,6 +29,7 @@ class Plan {
     kEntryHooks = 1 << 3,
     kHooks = 1 << 4,
     kCrossTarget = 1 << 5,  // of a jump from another function that moves
+    kKept = 1 << 6,         // has a moved copy, and works where it is too
   };
 
   // Adds to `concessions` if it cannot be done as they stand; `is_settled` then says false.
@@ -45,6 +48,7 @@ class Plan {
 
  private:
   void choose_slots(const Function& function, const Passes& passes);
+  void choose_kept(const Function& function);
   void pin_targets(const Function& function);
   void choose_staying(const Function& function);
   void check_reach(const Function& function);

@@ -18,7 +18,7 @@ struct Room {
 };
 
 bool is_vacated(const Plan& plan, Index index) {
-  return plan.has(index, Plan::kMoves) && !plan.has(index, Plan::kStays);
+  return plan.has(index, Plan::kMoves) && !plan.has(index, Plan::kStays | Plan::kKept);
 }
 
 Room room_from(const Plan& plan, Index first) {
@@ -45,7 +45,7 @@ bool can_stay(const Plan& plan, const Room& room) {
   const Listing& listing = plan.module.listing;
   if (plan.has(room.first, Plan::kEntryHooks)) return false;
   const auto still_works = [&](Index index) {
-    return !plan.has(index, Plan::kMoves) || plan.has(index, Plan::kPinned) ||
+    return !plan.has(index, Plan::kMoves) || plan.has(index, Plan::kPinned | Plan::kKept) ||
            (plan.has(index, Plan::kStays) && !plan.has(index, Plan::kHooks)) ||
            (index >= room.first && index < room.next);
   };
@@ -122,7 +122,10 @@ class TrampolineWriter {
   // A call that stays can skip its callee's trampoline.
   void retarget_call(Index index) {
     const Slot& slot = listing_[index];
-    if (slot.flow != Flow::kCall || !plan_.has(slot.target, Plan::kMoves)) return;
+    if (slot.flow != Flow::kCall || !plan_.has(slot.target, Plan::kMoves) ||
+        plan_.has(slot.target, Plan::kKept)) {
+      return;
+    }
     const isa::Link call{.form = isa::Link::Form::kCall};
     const uint64_t callee = mover_.arrival(slot.target).second;
     isa::Encoder::Buffer buffer;

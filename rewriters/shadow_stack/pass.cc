@@ -20,8 +20,8 @@ class ShadowStack final : public Pass {
   bool wants_entries(const Function& function) const override {
     return context_.frames.leads_to_exposed_exit[context_.module.number_of(function)];
   }
-  void at_entry(isa::Assembler& out) const override {
-    context_.hooks().copy_return_address(mirror_, out);
+  void at_entry(Index index, isa::Assembler& out) const override {
+    context_.hooks().copy_return_address(mirror_, context_.free.before(index), out);
   }
 
   bool wants(Index index) const override {
@@ -29,7 +29,7 @@ class ShadowStack final : public Pass {
   }
   void before(Index index, isa::Label, isa::Assembler& out) const override {
     context_.hooks().compare_return_address(context_.module.listing.decode(index), mirror_,
-                                            on_mismatch_, out);
+                                            on_mismatch_, context_.free.before(index), out);
   }
 
   std::string_view gap(const Function& function) const override {

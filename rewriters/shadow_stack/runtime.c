@@ -21,8 +21,9 @@ static uintptr_t map_mirror(void) {
   return mirror + (place % 65536 / 16 * 16);
 }
 
-// Every module calls this. The first maps the mirror, and all share it.
+// Every module calls this. The first maps the mirror, and hands it to all that are loaded.
 void shadow_start(void) {
+  if (this_module.shadow_mirror != 0) return;
   uintptr_t mirror = 0;
   const void* cursor = NULL;
   for (const struct module_record* module;
@@ -33,7 +34,10 @@ void shadow_start(void) {
     mirror = map_mirror();
     use_mirror(mirror);
   }
-  this_module.shadow_mirror = mirror;
+  cursor = NULL;
+  for (struct module_record* module; (module = next_module(&cursor)) != NULL;) {
+    module->shadow_mirror = mirror;
+  }
 }
 
 ANY_STACK_ALIGNMENT void shadow_mismatch(void) {

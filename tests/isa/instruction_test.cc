@@ -91,6 +91,42 @@ TEST_CASE("The decoders agree with Capstone on random bytes") {
   SUCCEED();
 }
 
+TEST_CASE("No use of a temporary register goes unseen") {
+  const Judge judge(GENERATE(EM_X86_64, EM_AARCH64));
+  const bool on_x86 = judge.architecture.elf_machine == EM_X86_64;
+  auto random = seeded();
+  Bytes bytes(16);
+  int seen = 0;
+  for (int trial = 0; trial < 200000; ++trial) {
+    store(&bytes[0], random());
+    if (on_x86 && trial % 4 != 0) bytes[0] = trial % 4 == 1 ? 0xc4 : 0x40 | (bytes[0] & 15);
+    if (on_x86 && trial % 4 == 3) bytes[1] = 0x0f;
+    const Instruction ours = judge.architecture.decode(bytes, kAddress);
+    const auto theirs = judge.read(bytes, kAddress);
+    if (!theirs || ours.flow == Flow::kInvalid || ours.flow == Flow::kTrap) continue;
+    // Only an operand that comes first, or second in a pair, can be a mere result.
+    const std::string text = " " + theirs->operands;
+    const size_t sources = text.find_first_of(theirs->mnemonic.starts_with("ld") ? "[" : ",[");
+    for (const char* name : on_x86 ? std::vector{"r11"} : std::vector{"x16", "w16"}) {
+      for (const std::string word : {" ", "["}) {
+        const size_t place = text.rfind(word + name);
+        if (place == std::string::npos) continue;
+        ++seen;
+        const bool is_source = sources != std::string::npos && place >= sources;
+        const bool cleared = ours.operation == Operation::kConstant;
+        if ((ours.needs & 1) == 0 && is_source && !cleared) {
+          FAIL_CHECK(theirs->mnemonic << text);
+        }
+        if ((ours.needs & 1) == 0 && theirs->mnemonic.starts_with("st") &&
+            (ours.replaces & 1) == 0) {
+          FAIL_CHECK(theirs->mnemonic << text);
+        }
+      }
+    }
+  }
+  CHECK(seen > 2000);
+}
+
 TEST_CASE("A jump of any length leads where it should") {
   const Judge judge(GENERATE(EM_X86_64, EM_AARCH64, EM_RISCV));
   const Architecture& architecture = judge.architecture;

@@ -41,7 +41,7 @@ RESTORE = {
     "riscv64": r"ld t2, 8\(sp\)",
 }
 SYSCALL = r"syscall|svc #0|ecall"
-CHECK_BRANCH = r"jrcxz .*|cbz x16, .*|beq t1, ra, .*"
+CHECK_BRANCH = r"jrcxz .*|cbz x16, .*|beq t[15], ra, .*"
 CRASH = r"SIG(ILL|TRAP)"
 
 
@@ -108,7 +108,7 @@ def spills_to_a_vector_register(mutant):
     mutant.replace("probe_return", mutant.pick(**RESTORE), restore)
     if mutant.isa.name == "aarch64":
         # With one register spilled, this entry and its check do without the mirror.
-        mutant.replace("probe_return", r"mov x17, sp", "")
+        mutant.replace("probe_return", r"add x17, sp, .*", "")
         mutant.replace("probe_return", r"str x30, \[x16.*", "")
         _never_fire(mutant, "probe_return")
 
@@ -240,9 +240,13 @@ def entry_forgets_the_copy(mutant):
 
 
 def _never_fire(mutant, function):
+    if mutant.isa.name == "x86_64":
+        compare = mutant.find(function, r"cmp .*gs:.*")[-1]
+        (branch,) = (b for b in mutant.find(function, "jne .*") if b[0] == sum(compare[:2]))
+        return mutant.overwrite(branch, "")
     branch = mutant.find(function, CHECK_BRANCH)[-1]
-    always = mutant.pick(x86_64="jmp .+7", aarch64="b .+8", riscv64="beq zero, zero, .+12")
-    mutant.overwrite(branch, always)
+    always = mutant.pick(aarch64="b .+8", riscv64="beq zero, zero, .+12")
+    return mutant.overwrite(branch, always)
 
 
 def check_never_fires(mutant):
@@ -254,8 +258,8 @@ def tail_calls_go_unchecked(mutant):
 
 
 def check_compares_the_address_with_itself(mutant):
-    load = r"mov r11, qword ptr gs:\[esp - 0x5a48\]|ldr x16, \[x16, w17.*|ld t1, 0\(t1\)"
-    same = mutant.pick(x86_64="mov %rcx, %r11", aarch64="mov x16, x30", riscv64="mv t1, ra")
+    load = r"cmp .*gs:.*|ldr x16, \[x16, w17.*|ld t5, 0\(t5\)"
+    same = mutant.pick(x86_64="cmp %r11, %r11", aarch64="mov x16, x30", riscv64="mv t5, ra")
     mutant.replace("by_return", load, same, -1)
 
 

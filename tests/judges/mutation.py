@@ -49,7 +49,7 @@ class Mutant:
     def _matches(self, elf, pattern, address, size):
         disassembler = self.isa.disassembler()
         disassembler.skipdata = True
-        code = bytes_at(elf, address, size)
+        code = bytes_at(elf, address, size) if size else b""
         listing = (
             Instruction(at, length, f"{name} {operands}".strip())
             for at, length, name, operands in disassembler.disasm_lite(code, address)

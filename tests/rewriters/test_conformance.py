@@ -35,9 +35,10 @@ def test_machine_state_survives(build, isa, tmp_path):
     moved, checked = (probes_in(program, output) for output in outputs)
     for probes in (moved, checked):
         assert len(probes) == PROBES_AND_DRIVERS
-        assert {name: f.reason for name, f in probes.items() if f.reason or not f.moved_size} == {}
-        if build == "far-pie":
-            assert min(abs(f.moved_address - f.address) for f in probes.values()) > FAR
+        assert {name: f.reason for name, f in probes.items() if f.reason} == {}
+    assert all(f.moved_size for f in moved.values())
+    if build == "far-pie":
+        assert min(abs(f.moved_address - f.address) for f in moved.values()) > FAR
     # A function also counts as protected if it needs no check, so see that the checks are there.
     unchecked = {name for name in moved if checked[name].moved_size <= moved[name].moved_size}
     assert unchecked == {"probe_leaf"}
