@@ -15,6 +15,8 @@ from rewritelab.isa.elf import ElfFile
 from rewritelab.rewriters.report import Function, Manifest
 
 _VDSO = "[vdso]"
+ADDED_CODE = ".rewritelab.text"
+"""How the names of the sections with the runtime and the moved code begin."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Coverage:
     executed: int | None = None
     """Protected functions that ran."""
     instructions: int | None = None
-    """All that were executed, but for the dynamic loader's and the vDSO's."""
+    """All that were executed, but for the dynamic loader's, the vDSO's and the runtime's."""
     protected_instructions: int | None = None
 
     @property
@@ -57,7 +59,10 @@ def measure_coverage(
     functions = protected = executed = inside = 0
     for elf, manifest in modules:
         own = [function for function in manifest.functions if function.reason is None]
-        ran, instructions = _count(elf, own, blocks.get(os.path.realpath(elf.path), ()))
+        its_blocks = blocks.get(os.path.realpath(elf.path), ())
+        ran, instructions = _count(elf, own, its_blocks)
+        if total is not None:
+            total -= _in_runtime(elf, manifest, its_blocks)
         functions += len(manifest.functions)
         protected += len(own)
         executed += ran
@@ -75,6 +80,18 @@ def blocks_by_module(profile: Sequence[Block]) -> dict[str, list[Block]]:
         if block.executions and block.module != _VDSO:
             blocks.setdefault(paths[block.module], []).append(block)
     return blocks
+
+
+def _in_runtime(rewritten: ElfFile, manifest: Manifest, blocks: Sequence[Block]) -> int:
+    """The instructions executed in the added code that lies below the first moved function."""
+    end = min((each.moved_address for each in manifest.functions if each.moved_size), default=0)
+    offsets = [
+        range(part.offset, part.offset + min(part.file_size, end - part.address))
+        for part in rewritten.sections
+        if part.name.startswith(ADDED_CODE)
+    ]
+    inside = (block for block in blocks if any(block.offset in each for each in offsets))
+    return sum(block.instructions * block.executions for block in inside)
 
 
 def _count(

@@ -8,7 +8,7 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -18,6 +18,7 @@ from rewritelab.emu.record import Site
 from rewritelab.isa.elf import ElfFile, read_elf
 from rewritelab.isa.errors import BadInput
 from rewritelab.oracles.candidate import Candidate
+from rewritelab.oracles.coverage import ADDED_CODE
 from rewritelab.rewriters import read_manifest
 from rewritelab.rewriters.report import Function
 
@@ -68,10 +69,9 @@ class Locator:
             return site.module not in self._seen
         address = elf.address_of(site.offset) or 0
         if self.is_listed(site):
-            added = elf.section(".rewritelab.text")
+            added = (part for part in elf.sections if part.name.startswith(ADDED_CODE))
             return (
-                added is not None
-                and 0 <= address - added.address < added.file_size
+                any(0 <= address - part.address < part.file_size for part in added)
                 and self._moved_function(site, address) is None
             )
         source = self._source(site)
@@ -96,14 +96,18 @@ class Locator:
             own = self._original if is_program else self._read(site.module)
             return _named(own, own.address_of(site.offset)) if own else Place()
         source, address = self._source(site), elf.address_of(site.offset)
-        if address is None or self.is_added(site):
+        if address is None:
             return Place()
         if self.is_listed(site):
+            before = _before_moving(elf, address)
+            if before is None and not self.is_added(site):
+                function = self._moved_function(site, address)
+                before = function.address if function else address
+            found = _named(source or elf, before)
             # A library that made no system call has no known source, but keeps its symbols.
-            found = _named(
-                source or elf, _before_moving(elf, address, self._moved_function(site, address))
-            )
-            return found if source else Place(elf.path.name, found.address, found.function)
+            return found if source or before is None else replace(found, module=elf.path.name)
+        if self.is_added(site):
+            return Place()
         same = source and _code(source, address) == _code(elf, address)
         return _named(source, address) if source and same else Place()
 
@@ -148,13 +152,12 @@ def _code(elf: ElfFile, address: int) -> bytes:
     return b""
 
 
-def _before_moving(elf: ElfFile, address: int, function: Function | None) -> int:
+def _before_moving(elf: ElfFile, address: int) -> int | None:
     """By the map that the file carries for its signal handlers."""
-    fallback = function.address if function else address
     tables = elf.section(".rewritelab.tables")
     ends = [header.address for _, header in program_headers(elf, _PT_GNU_EH_FRAME)]
     if tables is None or not ends:
-        return fallback
+        return None
     data = elf.contents(tables)[: ends[0] - tables.address]
     base = min(segment.address for segment in elf.segments) // _PAGE * _PAGE
 
@@ -164,8 +167,8 @@ def _before_moving(elf: ElfFile, address: int, function: Function | None) -> int
     count = len(data) // _MAP_ENTRY.size
     index = bisect_right(range(count), address - base, key=lambda i: entry(i)[0])
     if index == 0:
-        return fallback
+        return None
     start, original, _, kind = entry(index - 1)
     if kind == _MAP_ORIGINAL:
-        return fallback
+        return None
     return original + (address - start if kind == _MAP_COPY else base)

@@ -1,7 +1,8 @@
 // A thread's callers, found by watching its blocks: it needs no unwind tables and decodes nothing.
 //
 // A block ended in a call if the next one starts elsewhere, with the first one's end as its return
-// address. A frame is gone once it is returned to, or the stack pointer has risen past it.
+// address, or if it put another address of code into the link register and jumped. A frame is gone
+// once it is returned to, or the stack pointer has risen past it.
 #pragma once
 
 #include <algorithm>
@@ -13,9 +14,14 @@ namespace rewritelab::emu {
 
 class CallStack {
  public:
-  void enter_block(uint64_t address, uint32_t size, uint64_t stack, uint64_t link) {
+  // `memory` is null where `link` is not a register but the word on top of the stack.
+  void enter_block(uint64_t address, uint32_t size, uint64_t stack, uint64_t link,
+                   const AddressSpace* memory) {
     constexpr size_t kDeepest = 1 << 20;
-    const bool called = link == previous_end_ && link != address && link != 0;
+    const bool linked = memory != nullptr && link != previous_link_ && address != previous_end_ &&
+                        (frames_.empty() || link != frames_.back().link) &&
+                        memory->accessible(Buffer{link}, 1, Access::execute) == 1;
+    const bool called = (linked || link == previous_end_) && link != address && link != 0;
     while (!frames_.empty()) {
       const Activation& top = frames_.back();
       if (stack < top.stack || (stack == top.stack && !called && address != top.link)) break;
@@ -23,6 +29,7 @@ class CallStack {
     }
     if (called && frames_.size() < kDeepest) frames_.push_back({link, stack});
     previous_end_ = address + size;
+    previous_link_ = link;
   }
 
   // The last byte of each call instruction, the nearest first.
@@ -43,6 +50,7 @@ class CallStack {
 
   std::vector<Activation> frames_;
   uint64_t previous_end_ = 0;
+  uint64_t previous_link_ = 0;
 };
 
 }  // namespace rewritelab::emu

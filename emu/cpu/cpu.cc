@@ -91,7 +91,8 @@ void Cpu::follow_calls() {
     } else if (self.memory_->resident(stack)) {
       self.memory_->peek(Buffer{stack}, {reinterpret_cast<uint8_t*>(&link), sizeof link});
     }
-    self.call_stack->enter_block(address, size, stack, link);
+    self.call_stack->enter_block(address, size, stack, link,
+                                 self.model().link_register != 0 ? self.memory_ : nullptr);
   };
   uc_hook hook = 0;
   check(uc_hook_add(engine_, &hook, UC_HOOK_BLOCK, reinterpret_cast<void*>(on_block), this, 1, 0));

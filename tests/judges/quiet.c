@@ -53,8 +53,7 @@ SEPARATE static void send_pieces(void) {
 
 // A datagram socket only remembers the address: nothing is sent.
 SEPARATE static void choose_peer(void) {
-  connect(socket(AF_INET, SOCK_DGRAM, 0), (struct sockaddr*)&peer, sizeof peer);
-  __asm__ volatile("");
+  if (connect(socket(AF_INET, SOCK_DGRAM, 0), (struct sockaddr*)&peer, sizeof peer) != 0) _exit(2);
 }
 
 static void ignore(int signal) { (void)signal; }
@@ -69,7 +68,7 @@ int main(void) {
   send_pieces();
   choose_peer();
   catch_signal();
-  access("optional-settings", R_OK);
+  if (access("optional-settings", R_OK) == 0) return 2;
   puts("done");
   return 0;
 }

@@ -155,7 +155,7 @@ int main(int argc, char** argv) {
   if (is("threads") || is("threads-wrong")) use_threads();
   if (is("child") || is("child-wrong")) use_child();
   if (is("timer")) use_timer();
-  if (is("pointer")) write(sink, &(void*){mmap(NULL, 1, 0, MAP_PRIVATE | MAP_ANON, -1, 0)}, 8);
+  if (is("pointer")) write(sink, &(long){(long)mmap(NULL, 1, 0, MAP_PRIVATE | MAP_ANON, -1, 0)}, 8);
   if (is("mapping")) printf("%p\n", mmap(NULL, 1, 0, MAP_PRIVATE | MAP_ANON, -1, 0));
   if (is("sources")) {
     long number = 0;

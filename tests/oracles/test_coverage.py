@@ -6,7 +6,9 @@ from rewritelab.isa.elf import read_elf
 from rewritelab.oracles import modules
 from rewritelab.oracles.coverage import Coverage, measure_coverage
 from rewritelab.oracles.verification import verify_defense, verify_file
+from rewritelab.rewriters import read_manifest
 from rewritelab.rewriters.report import Function, Manifest
+from tests.support.rewriting import rewritten
 
 
 def block(elf, address, size, instructions, executions, module=None):
@@ -37,6 +39,16 @@ def test_both_ranges_of_protected_functions_count_and_nothing_else(twins):
     ]
     coverage = measure_coverage([(elf, Manifest("x", functions))], profile, {"/loader"})
     assert coverage == Coverage(4, 3, 2, 22_484, 84)
+
+
+def test_the_runtime_is_neither_protected_nor_counted(twins, tmp_path):
+    elf = read_elf(rewritten(twins()[0], "relocate", tmp_path))
+    manifest = read_manifest(elf)
+    moved = min(f.moved_address for f in manifest.functions if f.moved_size and not f.reason)
+    runtime = elf.section(".rewritelab.text").address
+    profile = [block(elf, runtime, 1, 1, 1000), block(elf, moved, 1, 1, 7)]
+    coverage = measure_coverage([(elf, manifest)], profile)
+    assert (coverage.instructions, coverage.protected_instructions) == (7, 7)
 
 
 def test_a_block_that_crosses_an_edge_is_split_by_instruction(twins, isa):

@@ -14,6 +14,7 @@ from rewritelab.emu.guest import Guest
 from rewritelab.isa import host_isa
 from rewritelab.oracles.set_aside import UNRECORDED
 from rewritelab.oracles.verification import verify_defense, verify_file
+from tests.support.debian import debian_root
 from tests.support.toolchains import compile_guest, cross_sysroot
 
 HERE = Path(__file__).parent
@@ -140,6 +141,17 @@ def test_the_report_says_what_was_compared(options, verdict, compared, twins, wo
     (result,) = json.loads(Path("report.json").read_text())["results"]
     assert (result["verdict"], result["compared"]) == (verdict, compared)
     assert ("outputs only" in text) == (compared == "outputs")
+
+
+def test_musl_as_the_loader_hides_no_call_of_the_program(work, tmp_path):
+    isa = host_isa()
+    program = compile_guest(HERE / "twin.c", isa, libc="musl", link="pie")
+    twin = tmp_path / "twin"
+    twin.write_bytes(program.read_bytes().replace(b"SIDE=0", b"SIDE=1"))
+    guest = Guest(program, ("looks", "absent"), sysroot=debian_root(isa, "musl-dev"))
+    result = verify_file(UNICORN, guest, twin, compare="syscalls")
+    assert result.verdict == "different", as_text(result)
+    assert result.divergence.rewritten.startswith(("access(", "faccessat("))
 
 
 def test_the_manual_names_every_call_that_is_not_recorded():

@@ -57,6 +57,7 @@ static void use_files(const char* path) {
   }
   if (is("remove") && unlink(path) != 0) exit(2);
   if (wrong("extra")) put(path, "more\n");
+  if (wrong("looks") && access(path, F_OK) == 0) exit(2);
   if (wrong("lost")) unlink(path);
   if (is("mode")) put(path, "more\n");
   if (wrong("mode")) chmod(path, 0600);
