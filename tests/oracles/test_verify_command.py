@@ -33,7 +33,10 @@ def test_a_difference_in_json(twins):
         "external",
         "different",
     ]
+    assert result["divergence"].pop("location")["function"] == "write"
     assert result["divergence"] == {
+        "call": None,
+        "thread": None,
         "kind": "stdout",
         "original": "the answer is 42\n",
         "rewritten": "the answer is 43\n",
