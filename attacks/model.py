@@ -4,13 +4,14 @@
 the defense or the file that the target runs.
 """
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
+from rewritelab.isa.description import Isa
 from rewritelab.isa.elf import ElfFile
 
 TOKEN_SIZE = 32
@@ -18,6 +19,14 @@ TOKEN_SIZE = 32
 
 class AttackBroken(Exception):
     """The attack could not be prepared. That says nothing about the defense."""
+
+
+class AttackStopped(Exception):
+    """The target defeated a step, and the attack gives up. The judge finds the cause."""
+
+
+class OutOfProbes(AttackStopped):
+    """Only `Probes.spend` raises this."""
 
 
 class Goal(Enum):
@@ -47,6 +56,8 @@ class Channel:
 
 @dataclass(frozen=True)
 class Victim:
+    """One that forks writes `worker died of signal N` to stderr for each worker that does."""
+
     name: str
     sources: tuple[Path, ...]
     benign_dialogue: Callable[[Channel], bool]
@@ -61,6 +72,23 @@ class Step:
     """Disassembly or data that goes with it."""
 
 
+@dataclass
+class Probes:
+    """Counts the guesses of an attack that may try again and again."""
+
+    budget: int = 0
+    spent: int = 0
+
+    @property
+    def left(self) -> int:
+        return self.budget - self.spent
+
+    def spend(self, count: int = 1) -> None:
+        if count > self.left:
+            raise OutOfProbes("the probes ran out")
+        self.spent += count
+
+
 @dataclass(frozen=True)
 class Attacker:
     copy: ElfFile
@@ -70,9 +98,26 @@ class Attacker:
     """Starts the target. The judge ends it, when the attack returns."""
     relay: Relay
     steps: list[Step] = field(default_factory=list)
+    """If the attack is blocked, the last of them is the one that failed."""
+    probes: Probes = field(default_factory=Probes)
+
+    @property
+    def isa(self) -> Isa:
+        """All that a blind attack may know of the file."""
+        return self.copy.isa
 
     def did(self, name: str, detail: str, listing: tuple[str, ...] = ()) -> None:
         self.steps.append(Step(name, detail, listing))
+
+    @contextmanager
+    def attempting(self, name: str) -> Iterator[None]:
+        """Records the step as failed, if the target dies or the attack gives up within it."""
+        try:
+            yield
+        except (EOFError, AttackStopped) as failure:
+            why = failure if isinstance(failure, AttackStopped) else "the target stopped answering"
+            self.did(name, f"failed: {why}")
+            raise
 
 
 @dataclass(frozen=True)
@@ -84,3 +129,9 @@ class Attack:
     goal: Goal
     run: Callable[[Attacker], None]
     """Returns nothing: only the judge says whether it worked."""
+    blind: bool = False
+    """It gets no copy of the program: to read or run one is an `error`."""
+    budget: int = 0
+    """The probes that it may spend in one trial."""
+    trials: int = 3
+    """Its trials against a defense that randomizes, unless the user asks for another number."""

@@ -4,20 +4,31 @@
 reached the target. Whatever else goes wrong is an `error`.
 """
 
-import signal
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal, NoReturn, TypeAlias, cast
 
-from rewritelab.attacks.model import Attack, AttackBroken, Attacker, Channel, Step
+from rewritelab.attacks.model import (
+    Attack,
+    AttackBroken,
+    Attacker,
+    AttackStopped,
+    Channel,
+    OutOfProbes,
+    Probes,
+    Step,
+)
+from rewritelab.emu.capabilities import CAPABILITIES, capabilities
 from rewritelab.emu.engine import Engine
 from rewritelab.emu.guest import Limits, Observation
-from rewritelab.isa.elf import read_elf
+from rewritelab.isa.description import Isa
+from rewritelab.isa.elf import ElfFile, read_elf
 from rewritelab.isa.errors import LabError
 from rewritelab.isa.files import read_file, write_file
+from rewritelab.oracles.attack_endings import FAULTS, check_message, describe, worker_deaths
 from rewritelab.oracles.attack_stage import Stage, VictimRun, derive_seed
 
 Verdict: TypeAlias = Literal["succeeded", "blocked", "untestable", "error"]
@@ -25,15 +36,13 @@ Rewriter: TypeAlias = Callable[[Path, Path], object]
 """Writes a defended form of the first path to the second."""
 
 LIMITS = Limits(seconds=30, output=16 << 20)
-"""For each run of a victim."""
+"""For each run of a victim, before what an attack's budget adds."""
+
+_PROBE_SECONDS = 0.03  # a fork under qemu-user, on a busy machine
+_PROBE_OUTPUT = 512
 
 # One for each file, since a guest can read its own. Equally long, since paths reach the stack.
 _FOLDERS = ("victim", "target", "copied")
-_CHECK_PREFIX = "rewritelab: CHECK: "
-_FAULTS = {
-    *(signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGTRAP),
-    *(signal.SIGFPE, signal.SIGABRT, signal.SIGSYS),
-}
 
 
 @dataclass(frozen=True)
@@ -59,10 +68,35 @@ class Outcome:
     controls: Controls = Controls()
     steps: tuple[Step, ...] = ()
     """Those of the trial that `cause` describes."""
+    failed_step: str | None = None
+    """The name of the step at which a blocked attack failed."""
+    probes: int = 0
+    """How many it spent in that trial."""
+
+
+class _Withheld:
+    """Stands in for the copy that a blind attack does not get."""
+
+    def __init__(self, isa: Isa) -> None:
+        self.isa = isa
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttackBroken("it is blind, and has no copy of the program to read")
 
 
 def error(detail: str) -> Outcome:
     return Outcome("error", Cause("control", detail))
+
+
+def default_trials(attack: Attack, *, randomizes: bool) -> int:
+    """Without chance in the defense, a second trial would only repeat the first."""
+    return attack.trials if randomizes else 1
+
+
+def limits_for(attack: Attack, limits: Limits = LIMITS) -> Limits:
+    """With room for the whole budget, so that it is the probes that run out and not the time."""
+    seconds = limits.seconds and limits.seconds + attack.budget * _PROBE_SECONDS
+    return replace(limits, seconds=seconds, output=limits.output + attack.budget * _PROBE_OUTPUT)
 
 
 def judge_attack(
@@ -74,13 +108,21 @@ def judge_attack(
     seed: int = 1,
     trials: int = 1,
     limits: Limits = LIMITS,
+    needs: Collection[str] = (),
 ) -> Outcome:
-    """`victim` is the attack's victim, built and undefended."""
-    if obstacle := engine.obstacle(read_elf(victim).isa):
-        return Outcome("untestable", Cause("capability", obstacle))
+    """`victim` is the attack's victim, built and undefended.
+
+    `needs` names the capabilities that the defense relies on, as in `CAPABILITIES`.
+    """
+    isa = read_elf(victim).isa
+    try:
+        if obstacle := engine.obstacle(isa) or _lack(engine, isa, needs):
+            return Outcome("untestable", Cause("capability", obstacle))
+    except LabError as failure:
+        return error(f"the engine could not be probed: {failure}")
     with (
         tempfile.TemporaryDirectory(prefix="rewritelab-") as folder,
-        Stage(engine, limits) as stage,
+        Stage(engine, limits_for(attack, limits)) as stage,
     ):
         plain, target, copy = (Path(folder, name, attack.victim.name) for name in _FOLDERS)
         for path in (plain, target, copy):
@@ -95,7 +137,8 @@ def judge_attack(
         seeds = [derive_seed(seed, n) for n in range(trials)]
         try:
             rewriter(plain, target)
-            rewriter(plain, copy)
+            if not attack.blind:
+                rewriter(plain, copy)
             # With each trial's own seed, since a defense may break under some layouts only.
             problems = (_benign_problem(attack, stage, target, each) for each in seeds)
             problem = next(filter(None, problems), None)
@@ -111,6 +154,16 @@ def judge_attack(
     return replace(decisive, trials=trials, successes=successes, controls=Controls(True, True))
 
 
+def _lack(engine: Engine, isa: Isa, needs: Collection[str]) -> str | None:
+    for name in sorted(needs):
+        if name not in capabilities(engine, isa):
+            return (
+                f"the defense needs the capability {name} ({CAPABILITIES[name]}), "
+                f"which {engine.name} lacks here"
+            )
+    return None
+
+
 def _benign_problem(attack: Attack, stage: Stage, program: Path, seed: int) -> str | None:
     with stage.run(program, seed) as run:
         answered = False
@@ -118,7 +171,11 @@ def _benign_problem(attack: Attack, stage: Stage, program: Path, seed: int) -> s
             answered = attack.victim.benign_dialogue(run.channel)
         ending = run.finish()
     if ending.status != 0:
-        return f"in a benign dialogue, {_check_message(ending) or _describe(ending)}"
+        return f"in a benign dialogue, {check_message(ending) or describe(ending)}"
+    if deaths := worker_deaths(ending):
+        return (
+            f"in a benign dialogue, {check_message(deaths[0]) or describe(deaths[0], 'a worker')}"
+        )
     if run.reached:
         return "it reaches an attack's goal in a benign dialogue"
     return None if answered else "it gives wrong answers in a benign dialogue"
@@ -131,12 +188,15 @@ def _trial(attack: Attack, stage: Stage, target: Path, copy: Path, seed: int) ->
     @contextmanager
     def run_copy() -> Iterator[Channel]:
         nonlocal copies
+        if attack.blind:
+            raise AttackBroken("it is blind, and has no copy of the program to run")
         copies += 1
+        # A seed of its own, or the copy would give away the target's layout.
         with stage.run(copy, derive_seed(seed, "copy", copies)) as run:
             try:
                 yield run.channel
             except EOFError:
-                raise AttackBroken(f"in its own copy, {_describe(run.finish())}") from None
+                raise AttackBroken(f"in its own copy, {describe(run.finish())}") from None
 
     def connect() -> Channel:
         if targets:
@@ -145,50 +205,53 @@ def _trial(attack: Attack, stage: Stage, target: Path, copy: Path, seed: int) ->
         return targets[0].channel
 
     steps: list[Step] = []
+    probes = Probes(attack.budget)
+    stopped = None
     with ExitStack() as cleanup:
         try:
-            with suppress(EOFError):
-                attack.run(Attacker(read_elf(copy), run_copy, connect, stage.relay, steps))
+            elf = cast(ElfFile, _Withheld(read_elf(target).isa)) if attack.blind else read_elf(copy)
+            try:
+                attack.run(Attacker(elf, run_copy, connect, stage.relay, steps, probes))
+            except (EOFError, AttackStopped) as failure:
+                stopped = failure
             if not targets:
                 raise AttackBroken("it never connected to the target")
             ending = targets[0].finish()
             if attack.goal in targets[0].reached:
                 outcome = Outcome("succeeded", Cause("goal", attack.goal.value))
             elif targets[0].spoken_to:
-                outcome = _failure(ending)
+                outcome = _failure(ending, probes, stopped)
             else:
-                raise AttackBroken(f"before it sent anything, {_describe(ending)}")
+                raise AttackBroken(f"before it sent anything, {describe(ending)}")
         except AttackBroken as failure:
             outcome = error(f"the attack could not be carried out: {failure}")
         except LabError as failure:
             outcome = error(f"the victim could not be run: {failure}")
-    return replace(outcome, steps=tuple(steps))
+    failed_step = steps[-1].name if steps and outcome.verdict == "blocked" else None
+    return replace(outcome, steps=tuple(steps), failed_step=failed_step, probes=probes.spent)
 
 
-def _failure(ending: Observation) -> Outcome:
+def _failure(ending: Observation, probes: Probes, stopped: Exception | None) -> Outcome:
     """Why an attack that reached the target missed its goal."""
-    if message := _check_message(ending):
+    if message := check_message(ending):
         return Outcome("blocked", Cause("check", message))
-    if ending.status == 0:
-        return Outcome("blocked", Cause("neutralized", "the victim ran on, and ended normally"))
-    if ending.status is not None or ending.signal in _FAULTS:
-        return Outcome("blocked", Cause("fault", _describe(ending)))
-    # A hang, or a kill from outside, shows nothing about the defense.
-    return error(f"under attack, {_describe(ending)}")
+    if ending.status is None and ending.signal not in FAULTS:
+        # A hang, or a kill from outside, shows nothing about the defense.
+        return error(f"under attack, {describe(ending)}")
+    if ending.status != 0:
+        return Outcome("blocked", Cause("fault", describe(ending)))
 
-
-def _check_message(ending: Observation) -> str | None:
-    if ending.signal == signal.SIGABRT:
-        for line in ending.stderr.decode(errors="replace").splitlines():
-            if line.startswith(_CHECK_PREFIX):
-                return line.removeprefix(_CHECK_PREFIX)
-    return None
-
-
-def _describe(ending: Observation) -> str:
-    if ending.limit:
-        return ending.limit
-    if ending.signal is None:
-        return f"the victim exited with status {ending.status}"
-    names = {known.value: known.name for known in signal.Signals}
-    return f"the victim died of {names.get(ending.signal, f'signal {ending.signal}')}"
+    deaths = worker_deaths(ending)
+    checks = [message for death in deaths if (message := check_message(death))]
+    # A wild probe can run into the code of a check, so a few of them do not make it the cause.
+    if 2 * len(checks) > len(deaths):
+        detail = f"{checks[-1]} (in {len(checks):,} of the {len(deaths):,} workers that died)"
+        return Outcome("blocked", Cause("check", detail))
+    if isinstance(stopped, OutOfProbes):
+        detail = f"it spent {probes.spent:,} probes, of a budget of {probes.budget:,}"
+        return Outcome("blocked", Cause("budget", detail))
+    if crashes := [death for death in deaths if death.signal in FAULTS]:
+        return Outcome("blocked", Cause("fault", describe(crashes[-1], "a worker")))
+    if deaths:
+        return error(f"under attack, {describe(deaths[-1], 'a worker')}")
+    return Outcome("blocked", Cause("neutralized", "the victim ran on, and ended normally"))

@@ -2,20 +2,23 @@
 
 import shutil
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
 
 from rewritelab.attacks import ATTACKS
-from rewritelab.attacks.model import AttackBroken, Goal
+from rewritelab.attacks.model import AttackBroken, AttackStopped, Goal
 from rewritelab.attacks.survey import WORD, survey
 from rewritelab.attacks.victims.notepad import NOTE_SIZE, NOTEPAD, Notepad
+from rewritelab.emu.capabilities import capabilities
 from rewritelab.emu.engine import find_engine
 from rewritelab.emu.guest import Limits
 from rewritelab.isa import ISAS, host_isa
 from rewritelab.isa.compiler import cached_program
 from rewritelab.isa.errors import Refusal
-from rewritelab.oracles.attack import Controls, judge_attack
+from rewritelab.oracles.attack import Controls, default_trials, judge_attack
+from tests.support.engines import each_engine_once
 from tests.support.victims import notepad, replaced_by
 
 SMASH = ATTACKS["stack-smash"]
@@ -160,3 +163,122 @@ def test_a_foreign_isa_is_untestable_natively():
     foreign = next(isa for isa in ISAS if isa != host_isa())
     outcome = judge_attack(SMASH, notepad(foreign), shutil.copy, find_engine("native"))
     assert (outcome.verdict, outcome.cause.kind, outcome.trials) == ("untestable", "capability", 0)
+
+
+@each_engine_once
+def test_a_defense_that_needs_what_the_engine_lacks_is_untestable(engine):
+    engine = find_engine(engine)
+    outcome = judge_attack(SMASH, notepad(host_isa()), shutil.copy, engine, needs={"execute-only"})
+    able = "execute-only" in capabilities(engine, host_isa())
+    assert outcome.cause.kind == ("goal" if able else "capability")
+    assert (outcome.verdict == "untestable") == ("execute-only" in outcome.cause.detail) != able
+
+
+@pytest.mark.parametrize(
+    "peek", [lambda attacker: attacker.copy.data, lambda attacker: attacker.run_copy().__enter__()]
+)
+def test_a_blind_attack_has_no_copy(peek):
+    def cheat(attacker):
+        assert attacker.isa == host_isa()
+        peek(attacker)
+
+    outcome = judge(replace(SMASH, run=cheat, blind=True))
+    assert (outcome.verdict, "it is blind" in outcome.cause.detail) == ("error", True)
+
+
+def then(afterwards, **fields):
+    """An attack that smashes the stack, and does more if the victim lives on."""
+
+    def run(attacker):
+        with suppress(EOFError):
+            SMASH.run(attacker)
+        afterwards(attacker)
+
+    return replace(SMASH, run=run, **fields)
+
+
+def guess_forever(attacker):
+    with attacker.attempting("guess"):
+        while True:
+            attacker.probes.spend()
+
+
+def test_a_spent_budget_is_the_cause_and_names_its_step(edited):
+    outcome = judge(then(guess_forever, budget=1234), edited(HAND_OVER, ""))
+    assert (outcome.verdict, outcome.cause.kind) == ("blocked", "budget")
+    assert (outcome.failed_step, outcome.probes) == ("guess", 1234)
+    assert "1,234 probes" in outcome.cause.detail
+
+
+def test_an_attack_that_gives_up_names_its_step(edited):
+    def resign(attacker):
+        with attacker.attempting("look"):
+            raise AttackStopped("nothing there")
+
+    outcome = judge(then(resign), edited(HAND_OVER, ""))
+    assert (outcome.cause.kind, outcome.failed_step) == ("neutralized", "look")
+    assert outcome.steps[-1].detail == "failed: nothing there"
+    assert judge(then(resign)).failed_step is None
+
+
+def logged(*lines):
+    text = "".join(f"{line}\\n" for line in lines)
+    return f'write_all(2, "{text}", strlen("{text}"));'
+
+
+CHECK, ABORTED = "rewritelab: CHECK: caught", "worker died of signal 6"
+CRASHED, KILLED = "worker died of signal 11", "worker died of signal 9"
+
+
+@pytest.mark.parametrize(
+    ("log", "budget", "kind"),
+    [
+        ((CHECK, ABORTED), 0, "check"),
+        ((CHECK, ABORTED), 5, "check"),
+        ((CHECK, CRASHED, ABORTED), 0, "fault"),
+        ((CRASHED, KILLED), 0, "fault"),
+        ((CRASHED, CHECK, ABORTED, CRASHED), 5, "budget"),
+        ((KILLED,), 0, "control"),
+    ],
+)
+def test_the_deaths_of_workers_are_attributed(edited, log, budget, kind):
+    attack = then(guess_forever, budget=budget) if budget else SMASH
+    assert judge(attack, edited(HAND_OVER, logged(*log))).cause.kind == kind
+
+
+def test_a_worker_that_dies_in_a_benign_dialogue_is_an_error(edited):
+    outcome = judge(rewriter=edited('say("saved\\n");', logged(CHECK, ABORTED)))
+    assert (outcome.verdict, outcome.controls) == ("error", Controls(True, False))
+    assert "caught" in outcome.cause.detail
+
+
+@each_engine_once
+def test_the_copy_never_shares_the_targets_random_bytes(engine, edited):
+    seen = []
+
+    def listen(channel):
+        channel.recvuntil(b"random:")
+        seen.append(channel.recv(16))
+        return channel
+
+    def eavesdrop(attacker):
+        if b"random:" not in attacker.copy.data:
+            return SMASH.run(attacker)
+        for _ in range(2):
+            with attacker.run_copy() as channel:
+                listen(channel)
+        return Notepad(listen(attacker.connect())).quit()
+
+    tell = """char** entry = argv + argc + 1;
+        while (*entry++) {}
+        while (*entry != (char*)25) entry += 2;  // AT_RANDOM
+        say("random:");
+        write_all(STDOUT, entry[1], 16);
+        token = argv[1];"""
+    attack, rewriter = replace(SMASH, run=eavesdrop), edited("token = argv[1];", tell)
+    judge_attack(attack, notepad(host_isa()), rewriter, find_engine(engine), trials=2)
+    assert len(set(seen)) == len(seen) == 6
+
+
+def test_only_chance_calls_for_more_trials():
+    assert default_trials(SMASH, randomizes=False) == 1 < default_trials(SMASH, randomizes=True)
