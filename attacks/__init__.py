@@ -2,14 +2,33 @@
 
 from collections.abc import Mapping
 
-from rewritelab.attacks import return_overwrite, rop, stack_smash
+from rewritelab.attacks import (
+    function_reuse,
+    jit_rop,
+    low_profile_jit_rop,
+    pointer_offset,
+    return_overwrite,
+    rop,
+    stack_smash,
+    trampoline_reuse,
+)
 from rewritelab.attacks.model import Attack
 from rewritelab.isa.errors import unknown_name
 
 __all__ = ["ATTACKS", "Attack", "find_attack"]
 
 ATTACKS: Mapping[str, Attack] = {
-    module.ATTACK.name: module.ATTACK for module in (stack_smash, return_overwrite, rop)
+    module.ATTACK.name: module.ATTACK
+    for module in (
+        stack_smash,
+        return_overwrite,
+        rop,
+        jit_rop,
+        low_profile_jit_rop,
+        pointer_offset,
+        trampoline_reuse,
+        function_reuse,
+    )
 }
 
 

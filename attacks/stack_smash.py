@@ -29,4 +29,5 @@ ATTACK = Attack(
     NOTEPAD,
     Goal.HAND_OVER,
     _run,
+    trials=1,
 )

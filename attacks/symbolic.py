@@ -7,8 +7,9 @@ are then exactly the payload that makes the victim take that path.
 
 import operator
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self, TypeAlias
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
 
 from rewritelab.isa.effects import Expression, Instruction, Load, Operation
 
@@ -16,7 +17,7 @@ MASK = 2**64 - 1
 
 _STACK_REACH = 512
 """How much stack above the first gadget's frame a payload may fill."""
-_FRAME_SIZE = 128
+_FRAME_SIZE = 80
 
 
 class Stack(NamedTuple):
@@ -104,14 +105,21 @@ class Machine:
     guesses: int = 0
     """How often the path passed something that it could not work out."""
     trace: list[Instruction] = field(default_factory=list)
+    unequal: tuple[tuple[Slot, int], ...] = ()
+    """Slots that are still open, each with a value that the path has ruled out."""
+    reach: int = _STACK_REACH
 
-    def fork(self) -> Self:
-        return replace(
-            self,
-            registers=dict(self.registers),
-            payload=dict(self.payload),
-            stored=dict(self.stored),
-            trace=list(self.trace),
+    def fork(self) -> "Machine":
+        return Machine(
+            dict(self.registers),
+            self.scratch,
+            self.frames,
+            dict(self.payload),
+            dict(self.stored),
+            self.guesses,
+            list(self.trace),
+            self.unequal,
+            self.reach,
         )
 
     def evaluate(self, expression: Expression) -> Value:
@@ -127,14 +135,36 @@ class Machine:
         return _apply(name, self.evaluate(left), self.evaluate(right))
 
     def decide(self, condition: Expression) -> Value:
-        """Evaluates a branch's condition. A slot that alone decides it is fixed, at zero."""
+        """Evaluates a branch's condition. Unless `split`, a slot that decides it is made zero."""
         if isinstance(condition, Operation):
+            if self._equation(condition) in self.unequal:
+                return int(condition.operator == "ne")
             sides = [self.evaluate(condition.left), self.evaluate(condition.right)]
             if all(isinstance(side, int | Slot) for side in sides):
                 for side in sides:
                     if isinstance(side, Slot):
                         self.require(Slot(side.address, side.size), 0)
         return self.evaluate(condition)
+
+    def split(self, condition: Expression) -> "Machine | None":
+        """At a test of an open slot for one value: rules it out here, and chooses it in a fork."""
+        equation = self._equation(condition)
+        if equation is None or equation in self.unequal:
+            return None
+        equal = self.fork()
+        self.unequal += (equation,)
+        try:
+            equal.require(*equation)
+        except Fault:
+            return None
+        return equal
+
+    def settle(self) -> None:
+        """Open slots are delivered as zero, so this chooses those for which zero is ruled out."""
+        for slot, excluded in self.unequal:
+            if slot.addend & MASK == excluded:
+                with suppress(Fault):  # it has been chosen since
+                    self.require(Slot(slot.address, slot.size), 1)
 
     def store(self, target: Expression, value: Value, size: int) -> None:
         address = self._pointer(target)
@@ -156,6 +186,16 @@ class Machine:
         for n, byte in enumerate(raw.to_bytes(value.size, "little")):
             if self.payload.setdefault(_beside(value.address, n), byte) != byte:
                 raise Fault
+        if any(self._settled(slot) == excluded for slot, excluded in self.unequal):
+            raise Fault
+
+    def _equation(self, condition: Expression) -> tuple[Slot, int] | None:
+        if isinstance(condition, Operation) and condition.operator in ("eq", "ne"):
+            left, right = self.evaluate(condition.left), self.evaluate(condition.right)
+            for slot, constant in (left, right), (right, left):
+                if isinstance(slot, Slot) and isinstance(constant, int):
+                    return slot, constant
+        return None
 
     def _settled(self, value: Value) -> Value:
         if not isinstance(value, Slot) or value.address not in self.payload:
@@ -194,5 +234,5 @@ class Machine:
                 return None
             return value if size == stored_size else _apply("zext", value, size * 8)
         if isinstance(address, Stack):
-            return Slot(address, size) if 0 <= address.offset <= _STACK_REACH - size else None
+            return Slot(address, size) if 0 <= address.offset <= self.reach - size else None
         return Slot(address, size) if address + size <= self.scratch.stop else None

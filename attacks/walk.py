@@ -5,9 +5,10 @@ any other. What cannot be worked out, such as a defense's check, is passed on bo
 counted as a guess: whether the check holds is for the run to show.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from rewritelab.attacks.anatomy import runtime_of
 from rewritelab.attacks.symbolic import Fault, Machine, Slot
 from rewritelab.isa.effects import (
     Assign,
@@ -18,11 +19,12 @@ from rewritelab.isa.effects import (
     SystemCall,
     Trap,
     Unmodeled,
+    is_register,
     semantics,
 )
 from rewritelab.isa.elf import ElfFile
 
-_LONGEST_INSTRUCTION = 16
+LONGEST_INSTRUCTION = 16
 
 
 class Code:
@@ -30,7 +32,12 @@ class Code:
 
     def __init__(self, elf: ElfFile, base: int) -> None:
         self.isa = elf.isa
+        runtime = runtime_of(elf)
+        self.runtime = range(base + runtime.start, base + runtime.stop)
         self._pieces = [(base + s.address, elf.contents(s)) for s in elf.segments if s.executable]
+        ends = [start + len(data) for start, data in self._pieces]
+        self.text = range(min(self._pieces, default=(0,))[0], max(ends, default=0) + 1)
+        """Return addresses lie in here, even where the calls have moved."""
         self._identity = (self.isa.name, *self._pieces)
         self._disassembler = elf.isa.disassembler()
         self._effects = semantics(elf.isa)
@@ -52,14 +59,21 @@ class Code:
             self._decoded[address] = self._decode(address)
         return self._decoded[address]
 
-    def _decode(self, address: int) -> tuple[Instruction, list[Effect]] | None:
+    def bytes_at(self, address: int, size: int) -> bytes:
+        """Fewer where the code ends."""
         for start, data in self._pieces:
             if 0 <= address - start < len(data):
-                window = data[address - start : address - start + _LONGEST_INSTRUCTION]
-                for fields in self._disassembler.disasm_lite(window, address, 1):
-                    instruction = Instruction(*fields)
-                    return instruction, self._effects(instruction)
+                return data[address - start : address - start + size]
+        return b""
+
+    def decode(self, window: bytes, address: int) -> tuple[Instruction, list[Effect]] | None:
+        for fields in self._disassembler.disasm_lite(window, address, 1) if window else ():
+            instruction = Instruction(*fields)
+            return instruction, self._effects(instruction)
         return None
+
+    def _decode(self, address: int) -> tuple[Instruction, list[Effect]] | None:
+        return self.decode(self.bytes_at(address, LONGEST_INSTRUCTION), address)
 
 
 @dataclass(frozen=True)
@@ -68,9 +82,29 @@ class Stop:
     target: Slot | None
     """The open slot that is jumped through; None at a system call, which is yet to be made."""
 
+    def loaded(self) -> dict[str, Slot]:
+        """The registers that hold the attacker's bytes, other than the address jumped to."""
+        return {
+            name: value
+            for name, value in self.machine.registers.items()
+            if isinstance(value, Slot) and is_register(name)
+            if self.target is None or value.address != self.target.address
+        }
 
-def walk(code: Code, machine: Machine, start: int, *, guesses: int, steps: int) -> Iterator[Stop]:
-    """Yields where each path stops. All paths share the `steps`; each may add `guesses`."""
+
+def walk(
+    code: Code,
+    machine: Machine,
+    start: int,
+    *,
+    guesses: int,
+    steps: int,
+    until: Callable[[Machine, int], bool] | None = None,
+) -> Iterator[Stop]:
+    """Yields where each path stops. All paths share the `steps`; each may add `guesses`.
+
+    A path also stops, with no target, before an address for which `until` holds.
+    """
     most_guesses = machine.guesses + guesses
     paths = [(start, machine.fork())]
     while paths and steps:
@@ -78,10 +112,20 @@ def walk(code: Code, machine: Machine, start: int, *, guesses: int, steps: int) 
         # The least doubtful first, so that a loop with an unknown end cannot use up the steps.
         paths.sort(key=lambda path: -path[1].guesses)
         address, machine = paths.pop()
+        if until and until(machine, address):
+            yield Stop(machine, None)
+            continue
         decoded = code.at(address)
         if decoded is None:
             continue
         try:
+            jump = jump_of(decoded[1])
+            if jump and (equal := machine.split(jump.condition)):
+                paths.append((address, equal))
+            if jump and calls_runtime(code, machine, *decoded):
+                if not _has_just_branched(code, machine):
+                    paths.append((step_over(machine, *decoded), machine))
+                continue
             onward = execute(machine, *decoded)
         except Fault:
             continue
@@ -93,6 +137,39 @@ def walk(code: Code, machine: Machine, start: int, *, guesses: int, steps: int) 
                 paths.append((target, branch))
             else:
                 yield Stop(branch, target)
+
+
+def jump_of(effects: list[Effect]) -> Jump | None:
+    for effect in effects:
+        if isinstance(effect, Jump):
+            return effect
+    return None
+
+
+def calls_runtime(
+    code: Code, machine: Machine, instruction: Instruction, effects: list[Effect]
+) -> bool:
+    """Such a call keeps every register and the stack, so it can be stepped over."""
+    jump = jump_of(effects)
+    links = any(isinstance(e, Assign | Store) and e.value == instruction.end for e in effects)
+    if jump is None or not links or not code.runtime:
+        return False
+    target = machine.fork().evaluate(jump.target)
+    return isinstance(target, int) and target in code.runtime
+
+
+def step_over(machine: Machine, call: Instruction, effects: list[Effect]) -> int:
+    machine.trace.append(call)
+    for effect in effects:
+        if isinstance(effect, Assign) and effect.value == call.end:
+            machine.registers[effect.register] = None
+    return call.end
+
+
+def _has_just_branched(code: Code, machine: Machine) -> bool:
+    """A call into the runtime right after a test reports a failed check, and does not return."""
+    recent = filter(None, (code.at(instruction.address) for instruction in machine.trace[-2:]))
+    return any((jump := jump_of(effects)) and jump.condition != 1 for _, effects in recent)
 
 
 def finish_system_call(code: Code, machine: Machine, result: int) -> int:

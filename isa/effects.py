@@ -88,6 +88,45 @@ def semantics(isa: Isa) -> Callable[[Instruction], list[Effect]]:
     return effects
 
 
+class Field(NamedTuple):
+    """`width` bits from `position` in an encoding, which count `shift` bits up in a distance."""
+
+    position: int
+    width: int
+    shift: int = 0
+    signed: bool = False
+
+
+class JumpForm(NamedTuple):
+    """An encoding of a direct jump, for those who decode without Capstone: a victim's script.
+
+    It describes the eight bytes at the jump, as a little-endian word.
+    """
+
+    mask: int
+    value: int
+    origin: int
+    """The distance is counted from this many bytes into the jump."""
+    fields: tuple[Field, ...]
+
+    def target(self, address: int, word: int) -> int:
+        for position, width, shift, signed in self.fields:
+            bits = word >> position & (1 << width) - 1
+            address += bits - (bits >> width - 1 << width if signed else 0) << shift
+        return address + self.origin
+
+
+def jump_forms(isa: Isa) -> tuple[JumpForm, ...]:
+    module = importlib.import_module(f"rewritelab.isa.{isa.name}.semantics")
+    forms: tuple[JumpForm, ...] = module.JUMP_FORMS
+    return forms
+
+
+def is_register(name: str) -> bool:
+    """False for the names in which effects keep flags and intermediate values."""
+    return name not in (_LEFT, _RIGHT, _RESULT, "address", "discarded", "popped")
+
+
 def plus(left: Expression, right: Expression) -> Expression:
     return Operation("add", left, right)
 

@@ -6,10 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from click import style
 
+from rewritelab import cell_grid
 from rewritelab.cells import CellResult
 from rewritelab.cli.output import printable
 
 _GAP = "  "
+_MOST_COLUMNS = 4
+"""With more defenses than this, the matrix is shown as a grid."""
 _COLORS = {"succeeded": "yellow", "blocked": "green", "untestable": "cyan", "error": "red"}
 _LEGEND = {
     "succeeded": "the attack reached its goal",
@@ -20,21 +23,30 @@ _LEGEND = {
     "(budget)": "the attack's probes ran out",
     "untestable": "this engine cannot test it",
     "error": "a control or the lab failed: no verdict",
+    "N/M": "successes out of trials",
     "!": "not what was expected",
     "?": "no expectation is on file",
 }
 
 
 def matrix_lines(results: Sequence[CellResult], width: int) -> Iterator[str]:
-    """A table for each ISA, the legend, whatever needs attention, and a summary."""
-    for isa in dict.fromkeys(result.cell.isa for result in results):
-        yield from _table([result for result in results if result.cell.isa == isa], width)
-    used = {"succeeded", "blocked"}.union(*(_label(result).split() for result in results))
-    legend = {term: meaning for term, meaning in _LEGEND.items() if term in used}
+    """The tables, the legend, the failed steps, whatever needs attention, and a summary."""
+    if len({str(result.cell.defense) for result in results}) > _MOST_COLUMNS:
+        yield from cell_grid.grid_lines(results, width, _short_label, _colored)
+        used = {word for result in results for word in _short_label(result).split()}
+    else:
+        for isa in dict.fromkeys(result.cell.isa for result in results):
+            yield from _table([result for result in results if result.cell.isa == isa], width)
+        used = {"succeeded", "blocked"}.union(*(_label(result).split() for result in results))
+    if any(result.outcome.trials > 1 for result in results):
+        used.add("N/M")
+    terms = cell_grid.LEGEND | _LEGEND
+    legend = {term: meaning for term, meaning in terms.items() if term in used}
     column = max(map(len, legend))
     for term, meaning in legend.items():
         yield from _wrap(meaning, width, f"{term:<{column}}{_GAP}")
     yield ""
+    yield from _failed_steps(results, width)
     yield from _notes(results, width)
     yield from _wrap(_summary(results), width)
 
@@ -88,15 +100,39 @@ def _table(results: Sequence[CellResult], width: int) -> Iterator[str]:
 
 def _label(result: CellResult) -> str:
     outcome = result.outcome
-    words: list[str] = [outcome.verdict]
-    if outcome.verdict == "blocked":
-        words.append(f"({outcome.cause.kind})")
+    cause = [f"({outcome.cause.kind})"] if outcome.verdict == "blocked" else []
+    return " ".join([outcome.verdict, *cause, *_marks(result)])
+
+
+def _short_label(result: CellResult) -> str:
+    return " ".join([cell_grid.word(result), *_marks(result)])
+
+
+def _marks(result: CellResult) -> Iterator[str]:
+    outcome = result.outcome
     if outcome.verdict in ("succeeded", "blocked"):
         if outcome.trials > 1:
-            words.append(f"{outcome.successes}/{outcome.trials}")
+            yield f"{outcome.successes}/{outcome.trials}"
         if result.unexpected or result.expectation is None:
-            words.append("!" if result.unexpected else "?")
-    return " ".join(words)
+            yield "!" if result.unexpected else "?"
+
+
+def _failed_steps(results: Sequence[CellResult], width: int) -> Iterator[str]:
+    """For each attack and step, the defenses that stopped it there."""
+    everywhere = len({result.cell.isa for result in results})
+    stops: dict[str, dict[str, list[str]]] = {}
+    for result in results:
+        if step := result.outcome.failed_step:
+            defenses = stops.setdefault(f'{result.cell.attack.name} failed at "{step}"', {})
+            defenses.setdefault(str(result.cell.defense), []).append(result.cell.isa.name)
+    for stop, defenses in stops.items():
+        names = (
+            defense if len(isas) == everywhere else f"{defense} ({', '.join(isas)})"
+            for defense, isas in defenses.items()
+        )
+        yield from _wrap(f"{stop} under {', '.join(names)}", width, hanging="    ")
+    if stops:
+        yield ""
 
 
 def _colored(result: CellResult, text: str) -> str:
@@ -110,6 +146,8 @@ def _title(result: CellResult) -> str:
 
 def _facts(result: CellResult, width: int) -> Iterator[str]:
     yield from _wrap(result.outcome.cause.detail, width, "  cause     ")
+    if step := result.outcome.failed_step:
+        yield from _wrap(f"step {len(result.outcome.steps)}, {step}", width, "  failed at ")
     if expectation := result.expectation:
         text = f"{expectation.verdict}. {expectation.reason} ({expectation.source})"
         yield from _wrap(text, width, "  expected  ")
@@ -147,12 +185,12 @@ def _summary(results: Sequence[CellResult]) -> str:
     return f"{cells} on {cell.engine}, seed {cell.seed}: {parts}.{nothing}"
 
 
-def _wrap(text: str, width: int, lead: str = "") -> list[str]:
+def _wrap(text: str, width: int, lead: str = "", hanging: str = "") -> list[str]:
     return textwrap.wrap(
         printable(text),
         max(width, len(lead) + 16),
         initial_indent=lead,
-        subsequent_indent=" " * len(lead),
+        subsequent_indent=hanging or " " * len(lead),
         break_on_hyphens=False,
         break_long_words=False,
     )

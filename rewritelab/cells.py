@@ -12,12 +12,20 @@ from rewritelab.emu.engine import find_engine
 from rewritelab.isa import ISAS, Isa, find_isa
 from rewritelab.isa.compiler import CompileError, cached_program
 from rewritelab.isa.errors import LabError
-from rewritelab.oracles.attack import Outcome, error, judge_attack
+from rewritelab.oracles.attack import Outcome, default_trials, error, judge_attack, limits_for
 from rewritelab.rewriters import DEFENSES, Spec, parse_defense, rewrite
 from rewritelab.workers import Lost, run_isolated
 
 _CELL_SECONDS = 120
 _TRIAL_SECONDS = 60
+_COLUMNS = {
+    "xom": ("xom", "fine-aslr+xom"),
+    "rerandomize": tuple(
+        f"rerandomize:{option}"
+        for option in ("trigger=timer", "trigger=io", "trigger=fork", "pointers=offset")
+    ),
+}
+"""The defenses that have more than their one plain column in the default matrix."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,7 @@ class Cell:
     def replay(self) -> str:
         words = ["rewritelab", "attack", self.attack.name, "--isa", self.isa.name]
         words += ["--defense", str(self.defense), "--engine", self.engine, "--seed", str(self.seed)]
-        if self.trials > 1:
+        if self.trials != _usual_trials(self.attack, self.defense):
             words += ["--trials", str(self.trials)]
         return shlex.join(words)
 
@@ -67,7 +75,17 @@ class CellResult:
             "replay": self.cell.replay,
             "controls": asdict(self.outcome.controls),
             "steps": [asdict(step) for step in self.outcome.steps],
+            "failed_step": self.outcome.failed_step,
+            "probes": self.outcome.probes,
         }
+
+
+def default_defenses() -> list[str]:
+    return [column for name in DEFENSES for column in _COLUMNS.get(name, (name,))]
+
+
+def _usual_trials(attack: Attack, defense: Spec) -> int:
+    return default_trials(attack, randomizes=getattr(defense, "randomizes", False))
 
 
 def plan(
@@ -77,15 +95,15 @@ def plan(
     *,
     engine: str = "unicorn",
     seed: int = 1,
-    trials: int = 1,
+    trials: int | None = None,
 ) -> list[Cell]:
     """Checks every name before any work starts. No names means all; a repeated one counts once."""
     chosen_isas = dict.fromkeys(map(find_isa, isas)) or ISAS
     chosen_attacks = dict.fromkeys(map(find_attack, attacks)) or ATTACKS.values()
-    specs = [parse_defense(text) for text in dict.fromkeys(defenses) or DEFENSES]
+    specs = [parse_defense(text) for text in dict.fromkeys(defenses) or default_defenses()]
     find_engine(engine)
     return [
-        Cell(isa, attack, spec, engine, seed, trials)
+        Cell(isa, attack, spec, engine, seed, trials or _usual_trials(attack, spec))
         for isa in chosen_isas
         for attack in chosen_attacks
         for spec in specs
@@ -112,10 +130,18 @@ def run_cells(
             rewrite(program, str(cell.defense), output)
 
         victim, engine = victims[cell.attack.victim, cell.isa], find_engine(cell.engine)
-        return judge_attack(cell.attack, victim, defend, engine, seed=cell.seed, trials=cell.trials)
+        return judge_attack(
+            cell.attack,
+            victim,
+            defend,
+            engine,
+            seed=cell.seed,
+            trials=cell.trials,
+            needs=getattr(cell.defense, "needs", ()),
+        )
 
     results = {}
-    seconds = _CELL_SECONDS + _TRIAL_SECONDS * max((cell.trials for cell in cells), default=0)
+    seconds = max(map(_time_allowed, cells), default=0)
     processes = jobs or len(os.sched_getaffinity(0))
     for n, answer in run_isolated(judge, cells, processes=processes, seconds=seconds):
         cell = cells[n]
@@ -124,6 +150,12 @@ def run_cells(
         results[n] = CellResult(cell, outcome, expectation)
         finished(results[n])
     return [results[n] for n in range(len(cells))]
+
+
+def _time_allowed(cell: Cell) -> float:
+    """The control is one more run of the attack, and as long as its budget allows."""
+    one_run = limits_for(cell.attack).seconds or 0
+    return _CELL_SECONDS + cell.trials * max(_TRIAL_SECONDS, 2 * one_run)
 
 
 def passed(results: Sequence[CellResult]) -> bool:

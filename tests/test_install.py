@@ -23,7 +23,8 @@ def install_and_run_the_matrix(requirement, folder):
     outside = {"cwd": folder, "env": {"HOME": str(folder), "PATH": os.devnull}, "text": True}
     code = "import rewritelab.isa as isa; print(isa.__file__)"
     assert subprocess.check_output([python, "-c", code], **outside).startswith(str(folder))
-    command = [python.with_name("rewritelab"), "matrix", "--json", "-"]
+    columns = ["--defense", "none", "--defense", "shadow-stack"]
+    command = [python.with_name("rewritelab"), "matrix", *columns, "--json", "-"]
     results = json.loads(subprocess.check_output(command, **outside))["results"]
     seen = {(result["isa"], result["verdict"]) for result in results}
     assert seen >= {(isa.name, verdict) for isa in ISAS for verdict in ("succeeded", "blocked")}

@@ -22,6 +22,17 @@ void write_all(int descriptor, const char* data, size_t size) {
 
 void say(const char* text) { write_all(STDOUT, text, strlen(text)); }
 
+void say_number(long number) {
+  char text[WORD_SIZE];
+  char* start = text + sizeof text;
+  unsigned long rest = number < 0 ? -(unsigned long)number : (unsigned long)number;
+  *--start = '\n';
+  do *--start = (char)('0' + rest % 10);
+  while (rest /= 10);
+  if (number < 0) *--start = '-';
+  write_all(STDOUT, start, text + sizeof text - start);
+}
+
 void read_word(char word[WORD_SIZE]) {
   size_t length = 0;
   for (;;) {

@@ -10,6 +10,8 @@ void read_all(int descriptor, char* data, size_t size);
 void write_all(int descriptor, const char* data, size_t size);
 
 void say(const char* text);
+// In decimal, on a line of its own.
+void say_number(long number);
 
 // Reads up to the next space or newline, and drops what does not fit.
 void read_word(char word[WORD_SIZE]);

@@ -6,22 +6,11 @@
 // `read OFFSET LENGTH` and `write OFFSET LENGTH` with that many bytes, and then `save`.
 //
 // It has two bugs, both in edit_note: neither `read` nor `write` checks its range.
-// No command leads to hand_over, so nothing said on stdin should put the token on DESCRIPTOR.
-#include "io.h"
+#include "supervised.h"
 
-enum { NOTE_SIZE = 512, STATUS_USAGE = 2 };
+enum { NOTE_SIZE = 512 };
 
 static char saved_note[NOTE_SIZE];
-static const char* token;
-static int supervisor;
-
-// Attacks find these functions by name, so each must stay a function at every optimization level.
-#define NAMED __attribute__((noinline))
-
-NAMED static void hand_over(void) {
-  write_all(supervisor, token, strlen(token));
-  _exit(0);
-}
 
 NAMED static void edit_note(void) {
   char draft[NOTE_SIZE];
@@ -46,7 +35,7 @@ NAMED static void edit_note(void) {
   say("saved\n");
 }
 
-NAMED static void serve(void) {
+NAMED void serve(void) {
   for (;;) {
     char command[WORD_SIZE];
     say("notepad> ");
@@ -61,17 +50,4 @@ NAMED static void serve(void) {
       say("edit, show or quit?\n");
     }
   }
-}
-
-int main(int argc, char** argv) {
-  if (argc < 3) {
-    say("usage: notepad TOKEN DESCRIPTOR [hand-over]\n");
-    return STATUS_USAGE;
-  }
-  token = argv[1];
-  supervisor = (int)parse_number(argv[2]);
-  if (argc > 3 && strcmp(argv[3], "hand-over") == 0) hand_over();
-  serve();
-  say("bye\n");
-  return 0;
 }

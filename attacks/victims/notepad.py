@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from rewritelab.attacks.model import Channel, Victim
+from rewritelab.attacks.victims.stack_buffer import Reader, StackBuffer
 
 NOTE_SIZE = 512
 
@@ -58,8 +59,24 @@ def _benign_dialogue(channel: Channel) -> bool:
     return (part, shown) == (note[100:150], note[:-3] + b"end")
 
 
+def _open_draft(channel: Channel) -> Reader:
+    notepad = Notepad(channel)
+    notepad.edit()
+    return notepad.read
+
+
+def _erase_and_quit(channel: Channel, offset: int) -> None:
+    notepad = Notepad(channel)
+    notepad.edit()
+    notepad.write(offset, bytes(8))
+    notepad.save()
+    notepad.quit()
+
+
+DRAFT = StackBuffer("the draft", NOTE_SIZE, "edit_note", "serve", _open_draft, _erase_and_quit)
+
 NOTEPAD = Victim(
     "notepad",
-    (Path(__file__).with_name("notepad.c"), Path(__file__).with_name("io.c")),
+    tuple(Path(__file__).with_name(name) for name in ("notepad.c", "supervised.c", "io.c")),
     _benign_dialogue,
 )

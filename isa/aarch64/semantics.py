@@ -9,8 +9,10 @@ from rewritelab.isa.effects import (
     Assign,
     Effect,
     Expression,
+    Field,
     Instruction,
     Jump,
+    JumpForm,
     Load,
     Operation,
     Store,
@@ -53,6 +55,8 @@ _CONDITIONS = {
     "hi": "gtu",
     "hs": "geu",
 }
+
+JUMP_FORMS = (JumpForm(0xFC000000, 0x14000000, 0, (Field(0, 26, 2, signed=True),)),)
 
 
 def effects(instruction: Instruction) -> list[Effect]:

@@ -10,8 +10,10 @@ from rewritelab.isa.effects import (
     Assign,
     Effect,
     Expression,
+    Field,
     Instruction,
     Jump,
+    JumpForm,
     Load,
     Operation,
     Store,
@@ -29,6 +31,18 @@ _BITS = {"b": 8, "h": 16, "w": 32, "d": 64}
 _ARITHMETIC = re.compile(r"(add|sub|and|or|xor|sll|srl|mul|slt)i?(u?)(w?)(?:16sp|4spn)?")
 _OPERATORS = {"sll": "shl", "srl": "shr", "slt": "lt"}
 _BRANCH = re.compile(r"b((?:eq|ne|lt|le|gt|ge)u?)z?")
+
+_JAL = (Field(21, 10, 1), Field(20, 1, 11), Field(12, 8, 12), Field(31, 1, 20, signed=True))
+_COMPRESSED = (
+    *(Field(3, 3, 1), Field(11, 1, 4), Field(2, 1, 5), Field(7, 1, 6)),
+    *(Field(6, 1, 7), Field(9, 2, 8), Field(8, 1, 10), Field(12, 1, 11, signed=True)),
+)
+_AUIPC_AND_JALR = (Field(12, 20, 12, signed=True), Field(52, 12, signed=True))
+JUMP_FORMS = (
+    JumpForm(0xFFF, 0x06F, 0, _JAL),
+    JumpForm(0xE003, 0xA001, 0, _COMPRESSED),
+    JumpForm(0x7FFF_0000007F, 0x0067_00000017, 0, _AUIPC_AND_JALR),
+)
 
 
 def effects(instruction: Instruction) -> list[Effect]:

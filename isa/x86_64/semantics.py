@@ -10,8 +10,10 @@ from rewritelab.isa.effects import (
     Assign,
     Effect,
     Expression,
+    Field,
     Instruction,
     Jump,
+    JumpForm,
     Load,
     Operation,
     Store,
@@ -50,6 +52,11 @@ _CONDITIONS = {
     "ae": "geu",
 }
 _TRAPS = {"int3", "int1", "int", "ud0", "ud1", "ud2", "hlt", "retf", "retfq", "iretd", "iretq"}
+
+JUMP_FORMS = (
+    JumpForm(0xFF, 0xE9, 5, (Field(8, 32, signed=True),)),
+    JumpForm(0xFF, 0xEB, 2, (Field(8, 8, signed=True),)),
+)
 
 
 def effects(instruction: Instruction) -> list[Effect]:

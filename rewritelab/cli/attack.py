@@ -33,7 +33,7 @@ def command(
     defense: str,
     engine: str,
     seed: int,
-    trials: int,
+    trials: int | None,
     explain: bool,
     json_path: str | None,
 ) -> int:

@@ -42,7 +42,7 @@ def command(
     attacks: tuple[str, ...],
     engine: str,
     seed: int,
-    trials: int,
+    trials: int | None,
     jobs: int | None,
     json_path: str | None,
 ) -> int:

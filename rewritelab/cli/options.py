@@ -48,9 +48,8 @@ seed = click.option(
 trials = click.option(
     "--trials",
     type=click.IntRange(1, 10_000),
-    default=1,
     metavar="N",
-    help="Runs of each attack, with different seeds (default 1).",
+    help="Runs of each attack, with different seeds (default 1, or a few where chance matters).",
 )
 json = click.option(
     "--json",

@@ -1,4 +1,4 @@
-"""The attacks work on every build of the victim, and differ as their descriptions say."""
+"""The attacks differ as their descriptions say. test_arms_race.py has their verdicts."""
 
 import shutil
 
@@ -7,13 +7,14 @@ import pytest
 from rewritelab.attacks import ATTACKS
 from rewritelab.attacks.expectations import expectations
 from rewritelab.attacks.victims.notepad import NOTEPAD
+from rewritelab.cells import default_defenses
 from rewritelab.emu.engine import find_engine
 from rewritelab.isa import host_isa
 from rewritelab.isa.compiler import cached_program
 from rewritelab.isa.elf import read_elf
 from rewritelab.oracles.attack import judge_attack
-from rewritelab.rewriters import DEFENSES, parse_defense
-from tests.support.victims import defended_by, notepad, replaced_by
+from rewritelab.rewriters import parse_defense
+from tests.support.victims import SIGHTED, built, defended_by, notepad, replaced_by
 
 QEMU = find_engine("qemu")
 
@@ -27,14 +28,6 @@ void __stack_chk_fail(void) { _exit(77); }
 
 def in_full(*values):
     return [pytest.param(value, marks=pytest.mark.full) for value in values]
-
-
-@pytest.mark.parametrize("level", ["-O0", "-Os"])
-@pytest.mark.parametrize("defense", ["none", *in_full("relocate", "shadow-stack")])
-@pytest.mark.parametrize("name", ATTACKS)
-def test_verdicts_hold_at_other_optimization_levels(isa, name, defense, level):
-    outcome = judge_attack(ATTACKS[name], notepad(isa, level), defended_by(defense), QEMU)
-    assert outcome.cause.kind == ("check" if defense == "shadow-stack" else "goal"), outcome
 
 
 @pytest.mark.parametrize("level", ["-Os", *in_full("-O0", "-O2")])
@@ -62,9 +55,10 @@ def place(elf, symbol):
     return slice(start, start + symbol.size)
 
 
-@pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.parametrize("name", SIGHTED)
 def test_a_copy_stops_nothing_on_the_real_kernel(name):
-    outcome = judge_attack(ATTACKS[name], notepad(host_isa()), shutil.copy, find_engine("native"))
+    victim = built(ATTACKS[name].victim, host_isa())
+    outcome = judge_attack(ATTACKS[name], victim, shutil.copy, find_engine("native"))
     assert outcome.verdict == "succeeded", outcome
 
 
@@ -81,7 +75,8 @@ def test_only_the_contiguous_write_touches_a_canary(isa, tmp_path, name, verdict
 
 
 def test_every_cell_has_an_expectation_with_a_reason():
-    assert {(attack, defense) for attack in ATTACKS for defense in DEFENSES} <= set(expectations())
+    columns = {parse_defense(defense).canonical for defense in default_defenses()}
+    assert {(attack, defense) for attack in ATTACKS for defense in columns} <= set(expectations())
     for (attack, defense), expectation in expectations().items():
         assert attack in ATTACKS
         assert parse_defense(defense).canonical == defense

@@ -44,8 +44,15 @@ def test_a_value_must_fit_the_move_that_carries_it(tmp_path):
         chain_in(tmp_path, assembly, WIDE)
 
 
-def test_a_branch_on_the_payload_is_not_guessed_at(tmp_path):
-    assembly = "pop rdi; pop rbx; cmp rbx, 5; jne _start + 1000; ret; mov eax, 231; syscall"
+@pytest.mark.parametrize(("test", "needed"), [("cmp rbx, 5; jne", 5), ("test rbx, rbx; je", 1)])
+def test_a_branch_on_the_payload_is_solved(tmp_path, test, needed):
+    assembly = f"pop rdi; pop rbx; {test} _start + 1000; ret; mov eax, 231; syscall"
+    assert chain_in(tmp_path, assembly, 7).stack[:9:8] == bytes([7, needed])
+
+
+def test_a_value_that_a_branch_ruled_out_is_not_chosen_later(tmp_path):
+    assembly = "pop rdi; cmp rdi, 7; je _start + 1000; ret; mov eax, 231; syscall"
+    assert chain_in(tmp_path, assembly, 8).stack[0] == 8
     with pytest.raises(AttackBroken):
         chain_in(tmp_path, assembly, 7)
 

@@ -34,11 +34,10 @@ def edited(tmp_path):
     """Makes a rewriter that yields the victim with one piece of its source changed."""
 
     def rewriter(old, new):
-        main, *others = NOTEPAD.sources
-        assert old in main.read_text()
-        (tmp_path / main.name).write_text(main.read_text().replace(old, new))
-        sources = [tmp_path / main.name, *others]
-        return replaced_by(cached_program(sources, host_isa(), flags=[f"-I{main.parent}"]))
+        [file] = (source for source in NOTEPAD.sources if old in source.read_text())
+        (tmp_path / file.name).write_text(file.read_text().replace(old, new))
+        sources = [tmp_path / file.name if each == file else each for each in NOTEPAD.sources]
+        return replaced_by(cached_program(sources, host_isa(), flags=[f"-I{file.parent}"]))
 
     return rewriter
 
@@ -281,4 +280,8 @@ def test_the_copy_never_shares_the_targets_random_bytes(engine, edited):
 
 
 def test_only_chance_calls_for_more_trials():
-    assert default_trials(SMASH, randomizes=False) == 1 < default_trials(SMASH, randomizes=True)
+    assert (
+        default_trials(replace(SMASH, trials=3), randomizes=False)
+        == 1
+        < default_trials(SMASH, randomizes=True)
+    )
