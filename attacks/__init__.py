@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from rewritelab.attacks import (
+    brop,
     function_reuse,
     jit_rop,
     low_profile_jit_rop,
@@ -24,6 +25,7 @@ ATTACKS: Mapping[str, Attack] = {
         return_overwrite,
         rop,
         jit_rop,
+        brop,
         low_profile_jit_rop,
         pointer_offset,
         trampoline_reuse,

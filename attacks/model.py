@@ -26,7 +26,7 @@ class AttackStopped(Exception):
 
 
 class OutOfProbes(AttackStopped):
-    """Only `Probes.spend` raises this."""
+    """The budget is spent."""
 
 
 class Goal(Enum):

@@ -26,6 +26,8 @@ class Isa:
     syscall_result_register: str
     syscall_numbers: Mapping[str, int] = field(compare=False)
     """Only those that Python code needs."""
+    frame_pointer_bias: int = 0
+    """How far above the saved frame pointer a function's own frame pointer points."""
 
     @property
     def triple(self) -> str:

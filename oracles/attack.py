@@ -131,8 +131,8 @@ def judge_attack(
 
         control = _trial(attack, stage, plain, plain, derive_seed(seed, "control"))
         if control.verdict != "succeeded":
-            failure = error(f"the attack fails on the undefended victim: {control.cause.detail}")
-            return replace(failure, controls=Controls(False), steps=control.steps)
+            outcome = error(f"the attack fails on the undefended victim: {control.cause.detail}")
+            return replace(outcome, controls=Controls(False), steps=control.steps)
 
         seeds = [derive_seed(seed, n) for n in range(trials)]
         try:

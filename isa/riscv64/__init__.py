@@ -17,4 +17,5 @@ ISA = Isa(
     syscall_argument_registers=("a0", "a1", "a2", "a3", "a4", "a5"),
     syscall_result_register="a0",
     syscall_numbers={"read": 63, "write": 64, "exit_group": 94},
+    frame_pointer_bias=16,
 )

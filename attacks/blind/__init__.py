@@ -1,0 +1,1 @@
+"""The parts of `brop`. All that they know of the program, they learn from how its workers end."""
