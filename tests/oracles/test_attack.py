@@ -280,8 +280,5 @@ def test_the_copy_never_shares_the_targets_random_bytes(engine, edited):
 
 
 def test_only_chance_calls_for_more_trials():
-    assert (
-        default_trials(replace(SMASH, trials=3), randomizes=False)
-        == 1
-        < default_trials(SMASH, randomizes=True)
-    )
+    attack = replace(SMASH, trials=3)
+    assert [default_trials(attack, randomizes=chance) for chance in (False, True)] == [1, 3]
