@@ -21,6 +21,8 @@ class Encoder {
   // Returns its size, or 0 if no form reaches.
   virtual size_t encode(const Link& link, uint64_t from, uint64_t to, size_t at_least,
                         Buffer& out) const = 0;
+  // Where, in a far link of this size, guest.h's `move_link` is to be applied.
+  virtual size_t fixup_offset(const Link& link, size_t size) const = 0;
   virtual void fill_with_no_ops(std::span<uint8_t> bytes) const = 0;
 
   virtual bool can_relocate(const Instruction&) const { return true; }
@@ -39,6 +41,20 @@ class Encoder {
   virtual void spill_pad(Assembler&) const {}
 };
 
+// 4 GiB of memory that the low half of the stack pointer indexes.
+struct Mirror {
+  uint64_t pointer = 0;  // the runtime's word that holds its base; 0 if it is at the hidden address
+  bool zeroing = false;  // a return clears its entry
+};
+
+// The cache lies below the hidden address, and holds each target at its low 16 bits plus a salt.
+constexpr int32_t kTargetCacheDistance = 12 << 20;
+struct TargetCheck {
+  uint32_t salt;  // less than a million
+  uint32_t tag;   // the runtime's function finds it, after the target, in `extra`
+  uint64_t thunk, function;
+};
+
 // The code that passes insert. It preserves the red zone, the flags and every register, except for
 // the temporaries that it is told are `free`.
 class Hooks {
@@ -51,18 +67,24 @@ class Hooks {
   // For use directly before a system call.
   virtual void jump_unless_syscall(int number, Label other, Assembler& out) const = 0;
 
-  // The mirror is 4 GiB of memory that the low half of the stack pointer indexes; `base` is the
-  // runtime's pointer to it. Both hooks need the stack pointer that the function was entered with.
-  virtual void copy_return_address(uint64_t base, Temporaries free, Assembler& out) const = 0;
+  // Both need the stack pointer that the function was entered with.
+  virtual void copy_return_address(const Mirror& mirror, Temporaries free,
+                                   Assembler& out) const = 0;
   // Calls `on_mismatch`, which must not return, if `exit` is about to use another return address.
-  virtual void compare_return_address(const Instruction& exit, uint64_t base, uint64_t on_mismatch,
-                                      Temporaries free, Assembler& out) const = 0;
+  virtual void compare_return_address(const Instruction& exit, const Mirror& mirror,
+                                      uint64_t on_mismatch, Temporaries free,
+                                      Assembler& out) const = 0;
+
+  // Goes on if the cache holds the target of this indirect branch or return; else asks the runtime.
+  virtual void check_target(const Instruction& branch, const TargetCheck& check, Temporaries free,
+                            Assembler& out) const = 0;
 };
 
 struct Architecture {
   std::string_view name;
   uint16_t elf_machine;
   uint64_t largest_page_size;
+  uint64_t reach;  // of the longest jump
 
   Register stack_pointer;
   Register frame_pointer;
@@ -82,7 +104,7 @@ struct Architecture {
   uint8_t trap_byte;
 
   struct {
-    int rt_sigaction, rt_sigreturn, exit, exit_group;
+    int rt_sigaction, rt_sigprocmask, rt_sigreturn, exit, exit_group, munmap, clone, clone3;
   } syscalls;
   struct {
     uint32_t relative, irelative, jump_slot, absolute;

@@ -14,6 +14,9 @@ Label Assembler::new_label() {
 void Assembler::bind(Label label) {
   labels_[static_cast<uint32_t>(label)] = {static_cast<uint32_t>(plain_.size()),
                                            static_cast<uint32_t>(links_.size())};
+  if (units_.empty()) return;
+  label_units_.resize(labels_.size());
+  label_units_[static_cast<uint32_t>(label)] = units_.back().second;
 }
 
 Label Assembler::here() {
@@ -41,6 +44,22 @@ uint64_t Assembler::address_of(Target target) const {
 
 uint64_t Assembler::destination(const PlacedLink& placed) const {
   return placed.to_label ? address_of(std::bit_cast<Position>(placed.target)) : placed.target;
+}
+
+// Until the code is laid out, a fixup has no address.
+void Assembler::find_far_links() {
+  if (units_.empty()) return;
+  label_units_.resize(labels_.size());
+  auto next = units_.begin();
+  Unit unit = kStationary;
+  for (uint32_t number = 0; PlacedLink& placed : links_) {
+    for (; next != units_.end() && next->first <= number; ++next) unit = next->second;
+    ++number;
+    Unit target = placed.to_label ? label_units_[placed.target] : kStationary;
+    if (placed.link.form == Link::Form::kHidden) target = kHiddenAddress;
+    placed.link.far = target != unit && placed.link.form != Link::Form::kAlign;
+    if (placed.link.far) fixups_.push_back({0, target});
+  }
 }
 
 // Places every link at its present size, then grows those that fall short. True if none did.
@@ -72,6 +91,7 @@ bool Assembler::lay_out() {
 Bytes Assembler::finish(uint64_t base) {
   base_ = base;
   grown_.reserve(links_.size() + 1);
+  find_far_links();
   for (PlacedLink& placed : links_) {
     if (!placed.to_label) continue;
     placed.link.may_spill = padded_[placed.target];
@@ -83,16 +103,20 @@ Bytes Assembler::finish(uint64_t base) {
   Bytes code;
   code.reserve(plain_.size() + grown_.back());
   size_t copied = 0;
+  auto fixup = fixups_.begin();
   Encoder::Buffer buffer;
   for (const PlacedLink& placed : links_) {
     code.insert(code.end(), plain_.begin() + copied, plain_.begin() + placed.plain);
     copied = placed.plain;
+    const uint64_t from = base + code.size();
     if (placed.link.form == Link::Form::kAlign) {
-      encoder_.fill_with_no_ops(std::span(buffer).first(placed.size));
-    } else {
-      encoder_.encode(placed.link, base + code.size(), destination(placed), placed.size, buffer);
+      code.resize(code.size() + placed.size);
+      encoder_.fill_with_no_ops(std::span(code).last(placed.size));
+      continue;
     }
+    encoder_.encode(placed.link, from, destination(placed), placed.size, buffer);
     code.insert(code.end(), buffer.begin(), buffer.begin() + placed.size);
+    if (placed.link.far) fixup++->address = from + encoder_.fixup_offset(placed.link, placed.size);
   }
   code.insert(code.end(), plain_.begin() + copied, plain_.end());
   return code;

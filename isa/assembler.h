@@ -38,17 +38,32 @@ struct Link {
     kLoad,     // register `operand` = the 8 bytes at target
     kField,    // the distance alone, from the end of an instruction with `operand` more bytes
     kAlign,    // no-ops up to a multiple of `operand`
+    kHidden,   // register `operand` = the hidden address, which the guest fills in
   };
 
   Form form = Form::kJump;
   Register scratch = kNoRegister;
   bool may_spill = false;  // the target has a spill pad
+  bool far = false;        // the guest may move either end, so only the longest form will do
   uint32_t operand = 0;
+};
+
+// Code that the guest may move as a whole. Unit 0 is all that stays, the original file included.
+using Unit = uint32_t;
+constexpr Unit kStationary = 0, kHiddenAddress = UINT32_MAX;
+
+// The part of a far link that the guest must mend.
+struct Fixup {
+  uint64_t address;
+  Unit target;
 };
 
 class Assembler {
  public:
   explicit Assembler(const Encoder& encoder) : encoder_(encoder) {}
+
+  // What follows belongs to `unit`.
+  void enter_unit(Unit unit) { units_.push_back({static_cast<uint32_t>(links_.size()), unit}); }
 
   Label new_label();
   void bind(Label label);
@@ -72,13 +87,20 @@ class Assembler {
   std::vector<StackNote> take_stack_notes() { return std::move(stack_notes_); }
 
   // Code that seldom runs. Whoever takes it emits it out of the way.
-  using Aside = std::function<void(Assembler&)>;
+  struct Aside {
+    std::function<void(Assembler&)> emit;
+    bool stationary = false;  // it leaves its own address on the stack
+  };
   void set_aside(Aside code) { asides_.push_back(std::move(code)); }
   std::vector<Aside> take_asides() { return std::move(asides_); }
 
   // Lays the code out at `base` and returns it. Throws Refusal if a link cannot reach.
   Bytes finish(uint64_t base);
-  // These two work after `finish`.
+  // These work after `finish`.
+  std::vector<Fixup> take_fixups() { return std::move(fixups_); }
+  Unit unit_of(Label label) const {
+    return label_units_.empty() ? kStationary : label_units_[static_cast<uint32_t>(label)];
+  }
   uint64_t address_of(Label label) const;
   uint64_t address_of(Target target) const;
 
@@ -91,10 +113,10 @@ class Assembler {
     uint64_t target;  // an address, or a label; during layout, that label's Position
     Link link;
     uint32_t plain;
-    uint8_t size;
-    bool to_label;
+    uint32_t size : 31, to_label : 1;
   };
 
+  void find_far_links();
   bool lay_out();
   uint64_t address_of(Position position) const {
     return base_ + position.plain + grown_[position.links];
@@ -110,6 +132,9 @@ class Assembler {
   std::vector<bool> padded_;
   std::vector<StackNote> stack_notes_;
   std::vector<Aside> asides_;
+  std::vector<std::pair<uint32_t, Unit>> units_;  // each from a link on; empty if nothing may move
+  std::vector<Unit> label_units_;
+  std::vector<Fixup> fixups_;
 };
 
 }  // namespace rewritelab::isa

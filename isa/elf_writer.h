@@ -17,6 +17,8 @@ class ElfWriter {
 
   // Adds a loaded segment at or above `free_address`, and a section that covers it.
   void add_segment(const std::string& name, uint64_t address, uint32_t flags, Bytes contents);
+  // Keeps addresses free for the guest's own use, with no access and no bytes in the file.
+  void reserve(uint64_t address, uint64_t size);
   // Points the one program header of this type at a part of the last segment added.
   void describe(uint32_t type, uint64_t address, uint64_t size);
   // Says that the section at `old_address`, if any, is now a part of the last segment added.

@@ -1,7 +1,8 @@
 # The guest runtime: one image for each ISA, embedded in the engine.
 set(zig ${wheels}/ziglang/zig)
 file(GLOB runtime_sources CONFIGURE_DEPENDS */*.c)
-file(GLOB runtime_headers CONFIGURE_DEPENDS runtime/*.h)
+file(GLOB runtime_headers CONFIGURE_DEPENDS runtime/*.h randomization/layout.h randomization/state.h
+  ${PROJECT_SOURCE_DIR}/isa/generic_guest.h ${PROJECT_SOURCE_DIR}/isa/unwind_rules.inc)
 set(embedded "#include <string_view>\n#include \"isa/bytes.h\"\n")
 foreach(isa ${ISAS})
   set(folder ${PROJECT_SOURCE_DIR}/isa/${isa})

@@ -14,6 +14,20 @@ class Defense:
     """The values that each option takes, its default first."""
     reserves_addresses: bool = False
     """Whether its runtime maps a large region at load."""
+    randomizes: bool = False
+    """Whether an attack's success can depend on chance."""
+    needs: frozenset[str] = frozenset()
+    """What an engine must be capable of to show the defense at its full strength."""
+    moves_again: bool = False
+    """Whether it keeps changing code, so that a protected module must never be unloaded."""
+    ranges: Mapping[str, range] = field(default_factory=dict)
+    """The options that take any number in a range."""
+    includes: frozenset[str] = frozenset()
+    """Defenses whose work it does too, so that stacking them makes no sense."""
+
+
+_EXECUTE_ONLY = frozenset({"execute-only"})
+_SWITCH = ("on", "off")
 
 
 DEFENSES: Mapping[str, Defense] = {
@@ -31,6 +45,37 @@ DEFENSES: Mapping[str, Defense] = {
                 "zeroing": ("off",),
             },
             reserves_addresses=True,
+        ),
+        Defense(
+            "fine-aslr",
+            "shuffles the functions at load",
+            reserves_addresses=True,
+            randomizes=True,
+        ),
+        Defense("xom", "makes code execute-only", reserves_addresses=True, needs=_EXECUTE_ONLY),
+        Defense(
+            "rerandomize",
+            "moves the code again on a timer, at input after output, or at a fork",
+            {
+                "trigger": ("timer", "io", "fork"),
+                "pointers": ("trampoline", "offset"),
+                "period-ms": ("50",),
+            },
+            reserves_addresses=True,
+            randomizes=True,
+            moves_again=True,
+            ranges={"period-ms": range(1, 86_400_001)},
+            includes=frozenset({"fine-aslr"}),
+        ),
+        Defense(
+            "mardu",
+            "hides shuffled code and return addresses, and moves the code after each crash",
+            dict.fromkeys(("xom", "rerandomize", "shadow-stack", "entry-check"), _SWITCH),
+            reserves_addresses=True,
+            randomizes=True,
+            needs=_EXECUTE_ONLY,
+            moves_again=True,
+            includes=frozenset({"fine-aslr", "xom", "rerandomize", "shadow-stack"}),
         ),
     )
 }
@@ -57,6 +102,15 @@ class Spec:
         """The same for every way of writing this defense."""
         return "+".join(map(str, self.layers))
 
+    @property
+    def randomizes(self) -> bool:
+        return any(layer.defense.randomizes for layer in self.layers)
+
+    @property
+    def needs(self) -> frozenset[str]:
+        in_use = (layer for layer in self.layers if layer.options.get("xom") != "off")
+        return frozenset().union(*(layer.defense.needs for layer in in_use))
+
     def __str__(self) -> str:
         return self.text
 
@@ -69,6 +123,12 @@ def parse_defense(text: str) -> Spec:
             raise BadInput(f"{text!r} names {name} twice; name it once")
     if "none" in names and len(names) > 1:
         raise BadInput(f"{text!r} stacks 'none', which means no defense; leave it out")
+    for layer in layers:
+        for name in sorted(layer.defense.includes.intersection(names)):
+            raise BadInput(
+                f"{text!r} stacks {name} with {layer.defense.name}, which does its work already; "
+                f"leave {name} out"
+            )
     return Spec(text, layers)
 
 
@@ -86,8 +146,20 @@ def _parse_layer(text: str) -> Layer:
             raise unknown_name(f"{name} option", key, defense.options)
         if not equals:
             raise BadInput(f"the option {key} needs a value, as in {key}={defense.options[key][0]}")
-        if value not in defense.options[key]:
+        if key in defense.ranges:
+            value = _parse_number(key, value, defense.ranges[key])
+        elif value not in defense.options[key]:
             raise unknown_name(f"{name} {key}", value, defense.options[key])
         if chosen.setdefault(key, value) != value:
             raise BadInput(f"{text!r} gives {key} two values; keep one")
+    if "period-ms" in chosen and chosen.get("trigger", "timer") != "timer":
+        raise BadInput(f"{text!r} gives a period to a trigger that has none; leave period-ms out")
     return Layer(defense, {k: chosen.get(k, values[0]) for k, values in defense.options.items()})
+
+
+def _parse_number(key: str, text: str, allowed: range) -> str:
+    digits = text.isascii() and text.isdigit() and len(text) < 20
+    if not digits or int(text) not in allowed:
+        limits = f"from {allowed.start} to {allowed[-1]}"
+        raise BadInput(f"the option {key} takes a whole number {limits}, not {text!r}")
+    return str(int(text))

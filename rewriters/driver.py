@@ -39,6 +39,11 @@ def rewrite(program: Path, defense: str, output: Path, *, sysroot: Path | None =
     unprotected = []
     if loader.name.startswith("ld-musl-"):
         check_musl_program(elf)
+        if any(layer.defense.moves_again for layer in spec.layers):
+            reason = (
+                "musl's loader starts threads that a change of layout would miss; link it static"
+            )
+            raise Refusal.of(program, reason)
         unprotected.append(UnprotectedModule(loader, "it is the dynamic loader, and musl's libc"))
     elif elf.interpreter:
         raise Refusal.of(program, "its loader is not glibc's or musl's; link it static")
@@ -101,6 +106,8 @@ def _write_library(
     if "/" in library.name:
         return UnprotectedModule(library.elf.path, "the program names it by its path")
     try:
+        if library.is_plugin and any(layer.defense.moves_again for layer in spec.layers):
+            raise Refusal.of(library.elf.path, "it is opened at run time, and may be closed again")
         data, module = _relocate(library.elf, spec, folder / library.name, "$ORIGIN")
     except Refusal as refusal:
         # Signal handlers are installed through it, so no module can move unless it does.

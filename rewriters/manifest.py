@@ -10,6 +10,7 @@ _SECTION = ".rewritelab"
 _FORMAT = 1
 _HEADER = struct.Struct("<II")
 _FUNCTION = struct.Struct("<QQIII")
+_LAYOUT = struct.Struct("<IIIf")
 
 
 def read_manifest(elf: ElfFile) -> Manifest | None:
@@ -30,6 +31,11 @@ def read_manifest(elf: ElfFile) -> Manifest | None:
                 data[_HEADER.size : end]
             )
         )
+        code, readable, entropy = 0, 0, 0.0
+        if layout := elf.section(f"{_SECTION}.layout"):
+            _, code, readable, entropy = _LAYOUT.unpack_from(elf.contents(layout))
     except (struct.error, IndexError, UnicodeDecodeError):
         raise BadInput(f"{elf.path}: its {_SECTION} section is damaged; rewrite it again") from None
-    return Manifest(defense, functions)
+    return Manifest(
+        defense, functions, round(entropy, 1) or None, readable / code if code else None
+    )

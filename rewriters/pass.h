@@ -1,18 +1,17 @@
 // A defense, as the relocation engine sees it: code to add at entries and before instructions.
 #pragma once
 
-#include <map>
 #include <memory>
 
 #include "rewriters/analysis/frames.h"
 #include "rewriters/analysis/temporaries.h"
+#include "rewriters/randomization/policy.h"
 #include "rewriters/runtime_image.h"
 
 namespace rewritelab::rewriters {
 
-using Options = std::map<std::string, std::string>;
-
 struct PassContext {
+  const Policy& policy;
   const Module& module;
   const RuntimeImage& runtime;
   const FreeTemporaries& free;
@@ -30,6 +29,11 @@ class Pass {
  public:
   virtual ~Pass() = default;
 
+  // Called whenever the frames have been analyzed anew.
+  virtual void prepare() {}
+  // Throws Refusal if the defense cannot do without this function, which must stay as it is.
+  virtual void check_left(const Function&) const {}
+
   // Runs before any of the module's code; perhaps twice, and for other modules too.
   virtual void at_start(isa::Assembler&) const {}
 
@@ -41,6 +45,9 @@ class Pass {
   // Runs before the instruction; before a branch, only if that is taken. To stand in for it, jump
   // to `after`.
   virtual void before(Index, isa::Label /*after*/, isa::Assembler&) const {}
+
+  // Runs after a system call that it wants, unless a pass stood in for that.
+  virtual void after_syscall(Index, isa::Assembler&) const {}
 
   // Whether stretches that get no code of its own may go on running where they are.
   virtual bool lets_code_stay() const { return true; }

@@ -23,6 +23,10 @@ class Manifest:
 
     defense: str
     functions: tuple[Function, ...]
+    entropy_bits: float | None = None
+    """Of one layout; None for a defense that does not randomize."""
+    readable_share: float | None = None
+    """Of the original code, on pages that cannot be execute-only; None if none is made so."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,10 @@
 #include "rewriters/debugging.h"
 #include "rewriters/linkage.h"
 #include "rewriters/manifest.h"
+#include "rewriters/mardu/entry_check.h"
+#include "rewriters/randomization/pages.h"
+#include "rewriters/randomization/pass.h"
+#include "rewriters/randomization/tables.h"
 #include "rewriters/relocation/trampolines.h"
 #include "rewriters/shadow_stack/pass.h"
 #include "rewriters/signals/pass.h"
@@ -14,25 +18,22 @@
 namespace rewritelab::rewriters {
 namespace {
 
-constexpr size_t kNewSegments = 4;  // data, code, tables, and the unwind index among the tables
+constexpr size_t kNewSegments = 5;  // data, code, tables, the unwind index among those, the region
 
 // As a control it must do all that moving code does.
 class Relocate final : public Pass {
   bool lets_code_stay() const override { return false; }
 };
 
-Passes make_passes(const std::vector<Layer>& layers, const PassContext& context) {
+// Their order is that of their code at a start or a system call.
+Passes make_passes(const PassContext& context) {
+  const Policy& policy = context.policy;
   Passes passes;
-  for (const Layer& layer : layers) {
-    if (layer.defense == "shadow-stack") {
-      passes.push_back(make_shadow_stack(context));
-    } else if (layer.defense == "relocate") {
-      passes.push_back(std::make_unique<Relocate>());
-    } else {
-      throw BadInput("no pass is called " + layer.defense);
-    }
-  }
+  if (policy.relocates) passes.push_back(std::make_unique<Relocate>());
+  if (policy.checks_returns) passes.push_back(make_shadow_stack(context));
+  if (policy.checks_entries) passes.push_back(make_entry_check(context));
   passes.push_back(make_signal_pass(context));
+  if (policy.flags != 0) passes.push_back(make_layout_pass(context));
   return passes;
 }
 
@@ -40,10 +41,11 @@ class Engine {
  public:
   Engine(const isa::Elf& elf, const Request& request)
       : request_(request),
+        policy_(request.layers),
         module_(elf),
         free_(module_),
         runtime_(module_.listing.architecture, new_file().free_address()) {
-    passes_ = make_passes(request.layers, {module_, runtime_, free_, frames_});
+    passes_ = make_passes({policy_, module_, runtime_, free_, frames_});
     for (const Function& function : module_.functions) {
       concessions_.stay_reasons.push_back(function.obstacle);
     }
@@ -56,8 +58,8 @@ class Engine {
       if (std::ranges::count(moves, true) == 0) {
         throw Refusal(module_.listing.elf.header().e_entry, "no function can be moved soundly");
       }
-      if (moves != analyzed) frames_ = analyze_frames(module_, analyzed = moves);
-      Plan plan(module_, passes_, concessions_);
+      if (moves != analyzed) analyze(analyzed = moves);
+      Plan plan(module_, passes_, placement_, concessions_);
       check_room(plan);
       if (!plan.is_settled()) continue;
 
@@ -65,21 +67,20 @@ class Engine {
       code.bytes.resize(align_up(code.bytes.size(), 16));
       Mover mover(plan, passes_, frames_);
       const isa::Elf& elf = module_.listing.elf;
-      const isa::Label starter = mover.add_starter(
-          request_.is_dynamic() ? runtime_.address_of("finish_starting") : elf.header().e_entry);
-      append_bytes(code.bytes, mover.assemble(code.address + code.bytes.size()));
+      const uint64_t next =
+          request_.is_dynamic() ? runtime_.address_of("finish_starting") : elf.header().e_entry;
+      append_bytes(code.bytes, mover.assemble(code.address + code.bytes.size(), next));
       isa::ElfWriter file = new_file();
       write_trampolines(plan, mover, file);
       if (!plan.is_settled()) continue;
 
-      add_segments(file, mover, std::move(code));
+      add_segments(file, plan, mover, std::move(code));
       if (request_.is_dynamic()) {
-        add_linkage(
-            elf, module_.listing.architecture,
-            {request_.search_path, runtime_.address_of("this_module"), mover.address_of(starter)},
-            file);
+        add_linkage(elf, module_.listing.architecture,
+                    {request_.search_path, runtime_.address_of("this_module"), mover.starter()},
+                    file);
       } else {
-        file.set_entry(mover.address_of(starter));
+        file.set_entry(mover.starter());
       }
       file.add_section(kManifestSection, encode_manifest(request_.spec, manifest(mover)));
       return file.finish();
@@ -87,6 +88,20 @@ class Engine {
   }
 
  private:
+  void analyze(const std::vector<bool>& moves) {
+    frames_ = analyze_frames(module_, moves);
+    for (const auto& pass : passes_) {
+      pass->prepare();
+      for (const Function& function : module_.functions) {
+        if (!moves[module_.number_of(function)]) pass->check_left(function);
+      }
+    }
+    placement_ = {policy_.has(LAYOUT_SCATTERS), policy_.flags != 0, {}};
+    if (!policy_.has(LAYOUT_EXECUTE_ONLY)) return;
+    pages_ = find_code_pages(module_, moves, request_.is_dynamic());
+    if (placement_.scatters) placement_.readable = pages_.readable;
+  }
+
   static void append_bytes(Bytes& bytes, const Bytes& more) {
     bytes.reserve(bytes.size() + more.size());
     bytes.insert(bytes.end(), more.begin(), more.end());
@@ -98,7 +113,8 @@ class Engine {
             kNewSegments + (request_.is_dynamic() ? kLinkageSegments : 0)};
   }
 
-  void add_segments(isa::ElfWriter& file, Mover& mover, RuntimeImage::Part code) const {
+  void add_segments(isa::ElfWriter& file, const Plan& plan, Mover& mover,
+                    RuntimeImage::Part code) const {
     const uint64_t tables_address =
         align_up(code.address + code.bytes.size(), module_.listing.architecture.largest_page_size);
     Bytes tables = mover.finish_address_map();
@@ -118,10 +134,19 @@ class Engine {
     const Bytes index = unwind_index(index_address, eh_frame, std::move(records));
     append_bytes(tables, index);
 
+    std::optional<LayoutTables> layout;
+    if (policy_.flags != 0) {
+      layout.emplace(policy_, module_, runtime_, tables_address, tables);
+      layout->add_pages(pages_);
+      if (policy_.checks_entries) add_entry_tables(plan, frames_, *layout);
+      layout->finish(mover, code);
+    }
+
     file.add_segment(".rewritelab.data", data.address, PF_R | PF_W, std::move(data.bytes));
     file.add_segment(".rewritelab.text", code.address, PF_R | PF_X, std::move(code.bytes));
     file.add_segment(".rewritelab.tables", tables_address, PF_R, std::move(tables));
     file.describe(PT_GNU_EH_FRAME, index_address, index.size());
+    if (layout) layout->describe(file);
     describe_moved_code(module_, manifest(mover), address_map, file);
   }
 
@@ -141,11 +166,14 @@ class Engine {
   }
 
   const Request& request_;
+  Policy policy_;
   Module module_;
   FreeTemporaries free_;
   RuntimeImage runtime_;
   Frames frames_;
   Passes passes_;
+  CodePages pages_;
+  Placement placement_;
   Concessions concessions_;
 };
 

@@ -6,11 +6,6 @@
 
 namespace rewritelab::rewriters {
 
-struct Layer {
-  std::string defense;
-  Options options;
-};
-
 struct Request {
   std::vector<Layer> layers;
   std::string spec;         // how the manifest names the layers

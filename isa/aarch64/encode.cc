@@ -39,7 +39,7 @@ class ArmEncoder final : public Encoder {
       case Form::kJump: return emit(fits_signed(words, 26), {kB | bits(words, 25, 0)});
       case Form::kCall: return emit(fits_signed(words, 26), {kBl | bits(words, 25, 0)});
       case Form::kBranch:
-        if (at_least <= 4 && fits_signed(words, distance_width(operand))) {
+        if (at_least <= 4 && !link.far && fits_signed(words, distance_width(operand))) {
           return emit(true, {with_distance(operand, words)});
         }
         return emit(fits_signed(words - 1, 26),
@@ -51,8 +51,14 @@ class ArmEncoder final : public Encoder {
       case Form::kLoad:
         return emit(fits_signed(pages, 21),
                     {adrp(operand, pages), 0xf9400000 | low / 8 << 10 | operand << 5 | operand});
+      case Form::kHidden:
+        return emit(true, {0xd2c00000 | operand, 0xf2a00000 | operand});  // movz, movk
       default: return 0;
     }
+  }
+
+  size_t fixup_offset(const Link& link, size_t) const override {
+    return link.form == Form::kBranch ? 4 : 0;
   }
 
   void fill_with_no_ops(std::span<uint8_t> bytes) const override {

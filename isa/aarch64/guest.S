@@ -3,37 +3,82 @@
 #include "isa/unwind_rules.inc"
 
 .macro each_pair operation
-  \operation x0, x1, [sp]
-  \operation x2, x3, [sp, 16]
-  \operation x4, x5, [sp, 32]
-  \operation x6, x7, [sp, 48]
-  \operation x8, x9, [sp, 64]
-  \operation x10, x11, [sp, 80]
-  \operation x12, x13, [sp, 96]
-  \operation x14, x15, [sp, 112]
-  \operation x17, x30, [sp, 128]
+  .irp pair, "x0, x1", "x2, x3", "x4, x5", "x6, x7", "x8, x9", "x10, x11", "x12, x13", "x14, x15", \
+      "x16, x17", "x18, x19", "x20, x21", "x22, x23", "x24, x25", "x26, x27", "x28, x29"
+  \operation \pair, [sp, offset]
+  .set offset, offset + 16
+  .endr
 .endm
 
 // Calls the function in x16. The caller has saved x16 and x30.
 function call_with_saved_registers
-  sub sp, sp, 160
+  window -272, UNSAVED
+  sub sp, sp, 272
+  window 0, UNSAVED
+  .set offset, 16
   each_pair stp
+  stp xzr, xzr, [sp]
+  str x30, [sp, 256]
+  window 0, ALL_BUT_FLAGS
   mrs x0, nzcv
-  str x0, [sp, 144]
+  str x0, [sp, 264]
+  window 0, SAVED
   mov x0, sp
+  mvn x1, x0
+  str x1, [sp]
   blr x16
-  ldr x0, [sp, 144]
+  mov x0, 512
+  bl scrub_stack
+  str xzr, [sp]
+  ldp x30, x0, [sp, 256]
   msr nzcv, x0
+  .set offset, 16
   each_pair ldp
-  add sp, sp, 160
+  add sp, sp, 272
+  window -272, RESTORED
+  ret
+  window 0, OUTSIDE
+
+// Clears so many bytes below the stack pointer, and the registers that a call may change.
+function scrub_stack
+  sub x0, sp, x0
+  mov x1, sp
+1:
+  .rept 4
+  stp xzr, xzr, [x0], 16
+  .endr
+  cmp x0, x1
+  b.lo 1b
+  .irp number, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17
+  mov x\number, 0
+  .endr
   ret
 
+function hidden_address
+  movz x0, 0, lsl 32
+  movk x0, 0, lsl 16
+  ret
+
+// Clears the stack from the second argument up to the third, and resumes the frame in the first.
+function leave_signal
+  mov sp, x0
+1:
+  str xzr, [x1], 8
+  cmp x1, x2
+  b.lo 1b
+  mov x8, 139
+  svc 0
+
 // The kernel passes the last two arguments only with SA_SIGINFO, but always builds the frame.
-function signal_entry
+.macro signal_entry_to name, function
+function \name
   bti c
   mov x1, sp
   add x2, sp, 128
-  b on_signal
+  b \function
+.endm
+signal_entry_to signal_entry, on_signal
+signal_entry_to live_signal_entry, on_live_signal
 
 // Calls the handler in x3. An unwinder goes from here straight to the interrupted code. The program
 // counter has no column that all unwinders accept, so it borrows that of x17, which none restores.

@@ -23,28 +23,40 @@ constexpr uint32_t store_mirror(Register from) {
 }
 constexpr uint32_t load_mirror(Register to) { return store_mirror(to) | 1 << 22; }
 
-void spill(Assembler& out, Register first, Register second) {
+constexpr uint32_t add_pages(Register to, uint32_t count) {
+  return add_immediate(to, to, count) | 1 << 22;
+}
+constexpr uint32_t move_half(Register to, uint32_t value, bool high) {  // movz, or movk
+  return (high ? 0xf2a00000 : 0xd2800000) | bits(value, 15, 0) << 5 | to;
+}
+
+// `depth` is how far inserted code has moved the stack pointer already.
+void spill(Assembler& out, Register first, Register second, int32_t depth = 0) {
   out.word(push_pair(first, second));
-  out.note_stack_depth(16);
+  out.note_stack_depth(depth + 16);
 }
 
-void unspill(Assembler& out, Register first, Register second) {
+void unspill(Assembler& out, Register first, Register second, int32_t depth = 0) {
   out.word(pop_pair(first, second));
-  out.note_stack_depth(0);
+  out.note_stack_depth(depth);
 }
 
-void find_mirror_entry(Assembler& out, uint64_t base, bool spilled) {
-  out.link(Form::kLoad, base, kX16);
+void find_mirror_entry(Assembler& out, const Mirror& mirror, bool spilled) {
+  out.link(mirror.pointer == 0 ? Form::kHidden : Form::kLoad, mirror.pointer, kX16);
   out.word(add_immediate(kX17, kSp, spilled ? 16 : 0));
+}
+
+void call_thunk(uint64_t thunk, uint64_t function, int32_t depth, Assembler& out) {
+  spill(out, kX16, kLr, depth);
+  out.link(Form::kAddress, function, kX16);
+  out.link(Form::kCall, thunk);
+  unspill(out, kX16, kLr, depth);
 }
 
 class ArmHooks final : public Hooks {
  public:
   void call_runtime(uint64_t thunk, uint64_t function, Assembler& out) const override {
-    spill(out, kX16, kLr);
-    out.link(Form::kAddress, function, kX16);
-    out.link(Form::kCall, thunk);
-    unspill(out, kX16, kLr);
+    call_thunk(thunk, function, 0, out);
   }
 
   void jump_unless_syscall(int number, Label other, Assembler& out) const override {
@@ -57,22 +69,30 @@ class ArmHooks final : public Hooks {
     out.word(add_immediate(kX8, kX8, number));
   }
 
-  void copy_return_address(uint64_t base, Temporaries free, Assembler& out) const override {
+  void copy_return_address(const Mirror& mirror, Temporaries free, Assembler& out) const override {
     const bool spills = (free & kBothTemporaries) != kBothTemporaries;
     if (spills) spill(out, kX16, kX17);
-    find_mirror_entry(out, base, spills);
+    find_mirror_entry(out, mirror, spills);
     out.word(store_mirror(kLr));
+    if (mirror.pointer == 0 && !spills) out.word(move_half(kX16, 0, false));
     if (spills) unspill(out, kX16, kX17);
   }
 
-  void compare_return_address(const Instruction& exit, uint64_t base, uint64_t on_mismatch,
+  void compare_return_address(const Instruction& exit, const Mirror& mirror, uint64_t on_mismatch,
                               Temporaries free, Assembler& out) const override {
     const bool spills = (free & kBothTemporaries) != kBothTemporaries;
     const bool still_signed = exit.flow == Flow::kReturn && bit(load<uint32_t>(exit.bytes), 11);
     const Label equal = out.new_label();
     if (spills) spill(out, kX16, kX17);
-    find_mirror_entry(out, base, spills);
-    out.word(load_mirror(kX16));
+    find_mirror_entry(out, mirror, spills);
+    if (mirror.zeroing && exit.flow == Flow::kReturn) {
+      out.word(0x8b314210);  // add x16, x16, w17, uxtw
+      out.word(0xf9400211);  // ldr x17, [x16]
+      out.word(0xf900021f);  // str xzr, [x16]
+      out.word(move(kX16, kX17));
+    } else {
+      out.word(load_mirror(kX16));
+    }
     if (still_signed) {
       out.word(move(kX17, kLr));
       out.word(kStripSignature);
@@ -83,6 +103,38 @@ class ArmHooks final : public Hooks {
     out.link(Form::kCall, on_mismatch);
     out.bind(equal);
     if (spills) unspill(out, kX16, kX17);
+  }
+
+  void check_target(const Instruction& branch, const TargetCheck& check, Temporaries free,
+                    Assembler& out) const override {
+    const Register target = branch.source;
+    const Register first = target == kX16 || target == kX17 ? kX16 - 2 : kX16, second = first + 1;
+    const bool spills = first != kX16 || (free & kBothTemporaries) != kBothTemporaries;
+    const int32_t depth = spills ? 16 : 0;
+    const Label unknown = out.new_label(), known = out.new_label();
+    if (spills) spill(out, first, second);
+    out.word(0x92403c00 | target << 5 | second);  // and second, target, 0xffff
+    if (check.salt % 4096 != 0) out.word(add_immediate(second, second, check.salt % 4096));
+    if (check.salt / 4096 != 0) out.word(add_pages(second, check.salt / 4096));
+    out.link(Form::kHidden, {}, first);
+    out.word(add_pages(first, kTargetCacheDistance / 4096) | 1 << 30);  // sub
+    out.word(0xf8607800 | second << 16 | first << 5 | first);           // ldr, scaled
+    out.word(exclusive_or(first, first, target));
+    out.link(Form::kBranch, unknown, if_zero(first) | 1 << 24);
+    out.bind(known);
+    if (spills) unspill(out, first, second);
+    const auto ask = [=](Assembler& aside) {
+      aside.bind(unknown);
+      aside.note_stack_depth(depth);
+      aside.word(move_half(first, check.tag, false));
+      aside.word(move_half(first, check.tag >> 16, true));
+      spill(aside, target, first, depth);
+      call_thunk(check.thunk, check.function, depth + 16, aside);
+      aside.word(add_immediate(kSp, kSp, 16));
+      aside.note_stack_depth(depth);
+      aside.jump(known);
+    };
+    out.set_aside({ask, true});
   }
 };
 

@@ -40,11 +40,11 @@ size_t pair(uint8_t* out, Register through, int64_t distance, uint32_t second) {
 }
 
 size_t jump(const Link& link, int64_t distance, size_t at_least, uint8_t* out) {
-  if (at_least <= 2 && fits_signed(distance, 12)) {
+  if (at_least <= 2 && !link.far && fits_signed(distance, 12)) {
     store(out, short_jump(distance));
     return 2;
   }
-  if (fits_signed(distance, 21)) {
+  if (!link.far && fits_signed(distance, 21)) {
     // Alignment elsewhere can bring a far target near again; the rest then stays as traps.
     std::memset(out, 0, std::max<size_t>(at_least, 4));
     store(out, jal(kZero, distance));
@@ -69,7 +69,7 @@ class RiscvEncoder final : public Encoder {
     switch (link.form) {
       case Form::kJump: return jump(link, distance, at_least, out);
       case Form::kBranch: {
-        if (at_least <= 4 && fits_signed(distance, 13)) {
+        if (at_least <= 4 && !link.far && fits_signed(distance, 13)) {
           store(out, branch(operand, distance));
           return 4;
         }
@@ -81,8 +81,17 @@ class RiscvEncoder final : public Encoder {
       case Form::kAddress:
       case Form::kPage: return pair(out, operand, distance, addi(operand, operand, distance));
       case Form::kLoad: return pair(out, operand, distance, ld(operand, operand, distance));
+      case Form::kHidden:
+        store(out, operand << 7 | 0x37);                        // lui
+        store(out + 4, i_type(0x1b, 0, operand, operand, 0));   // addiw
+        store(out + 8, i_type(0x13, 1, operand, operand, 16));  // slli
+        return 12;
       default: return 0;
     }
+  }
+
+  size_t fixup_offset(const Link& link, size_t size) const override {
+    return link.form == Form::kHidden ? 0 : size - 8;
   }
 
   void fill_with_no_ops(std::span<uint8_t> bytes) const override {

@@ -16,27 +16,32 @@ constexpr uint32_t add(Register to, Register first, Register second) {
   return i_type(0x33, 0, to, first, second);
 }
 
-void spill(Assembler& out, Register first, Register second) {
+constexpr uint32_t load_upper(Register to, int32_t value) {
+  return ((value + 0x800) & 0xfffff000) | to << 7 | 0x37;
+}
+
+// `depth` is how far inserted code has moved the stack pointer already.
+void spill(Assembler& out, Register first, Register second, int32_t depth = 0) {
   out.word(addi(kSp, kSp, -16));
-  out.note_stack_depth(16);
+  out.note_stack_depth(depth + 16);
   out.word(sd(first, kSp, 0));
   out.word(sd(second, kSp, 8));
 }
 
-void unspill(Assembler& out, Register first, Register second) {
+void unspill(Assembler& out, Register first, Register second, int32_t depth = 0) {
   out.word(ld(first, kSp, 0));
   out.word(ld(second, kSp, 8));
   out.word(addi(kSp, kSp, 16));
-  out.note_stack_depth(0);
+  out.note_stack_depth(depth);
 }
 
 // Two registers to work with, spilled for as long as this lives unless they are free.
 class Borrowed {
  public:
-  Borrowed(Temporaries free, Assembler& out)
-      : spilled((free & kBothTemporaries) != kBothTemporaries),
-        first(spilled ? kT1 : kT5),
-        second(spilled ? kT2 : kT6),
+  Borrowed(Temporaries free, Assembler& out, Register in_use = kNoRegister)
+      : spilled((free & kBothTemporaries) != kBothTemporaries || in_use == kT5 || in_use == kT6),
+        first(spilled && in_use != kT1 && in_use != kT2 ? kT1 : kT5),
+        second(first + 1),
         out_(out) {
     if (spilled) spill(out, first, second);
   }
@@ -53,22 +58,26 @@ class Borrowed {
 };
 
 // Leaves its address in the first register.
-void find_mirror_entry(Assembler& out, uint64_t base, const Borrowed& borrowed) {
+void find_mirror_entry(Assembler& out, const Mirror& mirror, const Borrowed& borrowed) {
   const Register entry = borrowed.first, index = borrowed.second;
-  out.link(Form::kLoad, base, entry);
+  out.link(mirror.pointer == 0 ? Form::kHidden : Form::kLoad, mirror.pointer, entry);
   if (borrowed.spilled) out.word(addi(index, kSp, 16));
   out.word(shift_left(index, borrowed.spilled ? index : kSp, 32));
   out.word(shift_right(index, index, 32));
   out.word(add(entry, entry, index));
 }
 
+void call_thunk(uint64_t thunk, uint64_t function, int32_t depth, Assembler& out) {
+  spill(out, kT1, kRa, depth);
+  out.link(Form::kAddress, function, kT1);
+  out.link(Form::kCall, thunk);
+  unspill(out, kT1, kRa, depth);
+}
+
 class RiscvHooks final : public Hooks {
  public:
   void call_runtime(uint64_t thunk, uint64_t function, Assembler& out) const override {
-    spill(out, kT1, kRa);
-    out.link(Form::kAddress, function, kT1);
-    out.link(Form::kCall, thunk);
-    unspill(out, kT1, kRa);
+    call_thunk(thunk, function, 0, out);
   }
 
   void jump_unless_syscall(int number, Label other, Assembler& out) const override {
@@ -81,21 +90,61 @@ class RiscvHooks final : public Hooks {
     out.word(addi(kA7, kA7, number));
   }
 
-  void copy_return_address(uint64_t base, Temporaries free, Assembler& out) const override {
+  void copy_return_address(const Mirror& mirror, Temporaries free, Assembler& out) const override {
     const Borrowed borrowed(free, out);
-    find_mirror_entry(out, base, borrowed);
+    find_mirror_entry(out, mirror, borrowed);
     out.word(sd(kRa, borrowed.first, 0));
+    if (mirror.pointer == 0 && !borrowed.spilled) out.word(addi(borrowed.first, kZero, 0));
   }
 
-  void compare_return_address(const Instruction&, uint64_t base, uint64_t on_mismatch,
+  void compare_return_address(const Instruction& exit, const Mirror& mirror, uint64_t on_mismatch,
                               Temporaries free, Assembler& out) const override {
     const Label equal = out.new_label();
     const Borrowed borrowed(free, out);
-    find_mirror_entry(out, base, borrowed);
-    out.word(ld(borrowed.first, borrowed.first, 0));
+    find_mirror_entry(out, mirror, borrowed);
+    if (mirror.zeroing && exit.flow == Flow::kReturn) {
+      out.word(ld(borrowed.second, borrowed.first, 0));
+      out.word(sd(kZero, borrowed.first, 0));
+      out.word(addi(borrowed.first, borrowed.second, 0));
+    } else {
+      out.word(ld(borrowed.first, borrowed.first, 0));
+    }
     out.link(Form::kBranch, equal, if_equal(borrowed.first, kRa));
     out.link(Form::kCall, on_mismatch);
     out.bind(equal);
+  }
+
+  void check_target(const Instruction& branch, const TargetCheck& check, Temporaries free,
+                    Assembler& out) const override {
+    const Borrowed borrowed(free, out, branch.source);
+    const Register first = borrowed.first, second = borrowed.second;
+    const int32_t depth = borrowed.spilled ? 16 : 0;
+    const auto distance = static_cast<int32_t>(8 * check.salt - kTargetCacheDistance);
+    const uint32_t find_target = addi(second, branch.source, static_cast<int>(branch.immediate));
+    const Label unknown = out.new_label(), known = out.new_label();
+    out.word(find_target);
+    out.word(shift_left(second, second, 48));
+    out.word(shift_right(second, second, 45));
+    out.link(Form::kHidden, {}, first);
+    out.word(add(first, first, second));
+    out.word(load_upper(second, distance));
+    out.word(add(first, first, second));
+    out.word(ld(first, first, distance));
+    out.word(find_target);
+    out.link(Form::kBranch, {unknown, first}, condition(1, first, second));
+    out.bind(known);
+    const auto ask = [=](Assembler& aside) {
+      aside.bind(unknown);
+      aside.note_stack_depth(depth);
+      aside.word(load_upper(first, static_cast<int32_t>(check.tag)));
+      aside.word(addi(first, first, static_cast<int32_t>(check.tag)));
+      spill(aside, second, first, depth);
+      call_thunk(check.thunk, check.function, depth + 16, aside);
+      aside.word(addi(kSp, kSp, 16));
+      aside.note_stack_depth(depth);
+      aside.jump({known, first});
+    };
+    out.set_aside({ask, true});
   }
 };
 

@@ -30,7 +30,7 @@ class X86Encoder final : public Encoder {
                               size_t trailing = 0) -> size_t {
       const size_t size = opcode.size() + width;
       const auto distance = static_cast<int64_t>(to - from - size - trailing);
-      if (size < at_least || !fits_signed(distance, 8 * width)) return 0;
+      if (size < at_least || (link.far && width < 4) || !fits_signed(distance, 8 * width)) return 0;
       std::ranges::copy(opcode, out.begin());
       store(&out[opcode.size()], static_cast<int32_t>(distance));
       return size;
@@ -57,6 +57,8 @@ class X86Encoder final : public Encoder {
       default: return 0;
     }
   }
+
+  size_t fixup_offset(const Link&, size_t size) const override { return size - 4; }
 
   void fill_with_no_ops(std::span<uint8_t> bytes) const override {
     while (!bytes.empty()) {

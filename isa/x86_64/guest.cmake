@@ -1,3 +1,3 @@
 # How the guest runtime is compiled.
-set(guest_flags -mgeneral-regs-only -fcf-protection=branch)
+set(guest_flags -mgeneral-regs-only -mno-red-zone -fcf-protection=branch)
 set(guest_page_size 4096)

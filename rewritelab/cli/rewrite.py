@@ -67,6 +67,8 @@ def _as_json(module: RewrittenModule, source: ElfFile, defense: str) -> dict[str
         "defense": defense,
         "functions": len(module.manifest.functions),
         "protected": len(module.manifest.functions) - len(left),
+        "entropy_bits": module.manifest.entropy_bits,
+        "readable_share": module.manifest.readable_share,
         "left": [
             {"address": f.address, "size": f.size, "name": name, "reason": f.reason}
             for f, name in left
@@ -84,6 +86,12 @@ def _describe(module: RewrittenModule, source: ElfFile) -> list[str]:
     share = (size - sum(f.size for f, _ in left)) * 1000 // size / 1000
     count = f"{len(functions) - len(left)} of {len(functions)} functions ({share:.1%} of the code)"
     lines = [f"{module.output}: {defense} protected {count}, and left {len(left)}"]
+    if (entropy := module.manifest.entropy_bits) is not None:
+        lines.append(f"{entropy:7.1f}  bits of entropy in each layout")
+    if readable := module.manifest.readable_share:
+        lines.append(
+            f"{readable:7.1%}  of the original code stays readable, on pages that may hold data"
+        )
     by_reason: defaultdict[str | None, list[str]] = defaultdict(list)
     for function, name in left:
         by_reason[function.reason].append(name or hex(function.address))

@@ -228,6 +228,11 @@ class FrameAnalysis {
     const Slot& slot = listing_[index];
     const FrameState& state = states_[index];
     std::string_view& doubt = frames.doubts[module_.number_of(function)];
+    if (slot.flow == Flow::kReturn
+            ? !state.stack.may_be_zero()
+            : slot.flow == Flow::kIndirectJump && state.stack.certainty == Certainty::kForeign) {
+      frames.roles[index] |= Frames::kSwitchesStack;
+    }
     if (slot.flow == Flow::kReturn) {
       if (!state.stack.may_be_zero()) {
         doubt = "switches stacks, or returns to an address that it made itself";

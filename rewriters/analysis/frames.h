@@ -13,6 +13,7 @@ struct Frames {
     kEntersFunction = 1 << 0,  // its branch or jump arrives as a call does
     kFallsIntoEntry = 1 << 1,  // the same for running on into the next slot
     kExposedExit = 1 << 2,     // uses the return address from its entry, which may have changed
+    kSwitchesStack = 1 << 3,   // a return or an indirect jump that leaves from some other frame
   };
   std::vector<uint8_t> roles;  // by slot
 

@@ -6,8 +6,9 @@ namespace rewritelab::rewriters {
 
 void AddressMap::note(isa::Assembler& out, map_kind kind, uint64_t original) {
   for (const auto& [label, depth] : out.take_stack_notes()) {
-    notes_.push_back({static_cast<uint32_t>(label), notes_.back().original,
-                      static_cast<uint16_t>(depth), MAP_INSERTED});
+    notes_.push_back(
+        {static_cast<uint32_t>(label), notes_.back().original, static_cast<uint16_t>(depth),
+         notes_.back().kind == MAP_JUMP ? uint16_t{MAP_JUMP} : uint16_t{MAP_INSERTED}});
   }
   notes_.push_back({static_cast<uint32_t>(out.here()),
                     static_cast<uint32_t>(original - image_base_), 0, static_cast<uint16_t>(kind)});

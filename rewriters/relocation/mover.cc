@@ -25,10 +25,35 @@ Mover::Mover(const Plan& plan, const Passes& passes, const Frames& frames)
   make_doors();
 }
 
-Bytes Mover::assemble(uint64_t base) {
+Bytes Mover::assemble(uint64_t base, uint64_t next) {
+  const Placement& placement = plan_.placement;
+  const auto start_part = [&] {
+    map_.note(out_, MAP_ORIGINAL, listing_.image_base());
+    if (placement.scatters) out_.enter_unit(isa::kStationary);
+    if (placement.has_own_pages) out_.align(listing_.architecture.largest_page_size);
+    return out_.here();
+  };
+  if (!placement.scatters) emit_starter(next);
+  bodies_begin_ = start_part();
   for (const Function& function : plan_.module.functions) emit_function(function);
   map_.note(out_, MAP_ORIGINAL, listing_.image_base());
-  return out_.finish(base);
+  out_.align(kFunctionAlignment);
+  units_.push_back(out_.here());
+  bodies_end_ = start_part();
+  if (placement.scatters) emit_starter(next);
+  emit_asides(stubs_);
+  emit_hops();
+  map_.note(out_, MAP_ORIGINAL, listing_.image_base());
+  Bytes code = out_.finish(base);
+  fixups_ = out_.take_fixups();
+  return code;
+}
+
+std::vector<uint64_t> Mover::unit_bounds() const {
+  std::vector<uint64_t> bounds;
+  bounds.reserve(units_.size());
+  for (const isa::Label label : units_) bounds.push_back(out_.address_of(label));
+  return bounds;
 }
 
 isa::Label Mover::body(Index index) {
@@ -64,13 +89,44 @@ void Mover::note_inserted(uint64_t original) {
   copying_ = false;
 }
 
-isa::Label Mover::add_starter(uint64_t next) {
+void Mover::emit_starter(uint64_t next) {
   map_.note(out_, MAP_JUMP, next);
-  const isa::Label start = out_.here();
+  starter_ = out_.here();
   encoder_.accept_indirect_branches(out_);
   for (const auto& pass : passes_) pass->at_start(out_);
   out_.jump(target_of({}, listing_.find(next), next, true));
-  return start;
+}
+
+// Emitting one may add more.
+void Mover::emit_asides(std::vector<Aside>& asides) {
+  while (!asides.empty()) {
+    for (const auto& [original, emit] : std::exchange(asides, {})) {
+      note_inserted(original);
+      emit(out_);
+    }
+  }
+}
+
+void Mover::bind_padded(isa::Label label) {
+  encoder_.spill_pad(out_);
+  out_.set_padded(label);
+  out_.bind(label);
+}
+
+void Mover::emit_hops() {
+  constexpr uint64_t kLongestTrampoline = 16;
+  for (Index index = 0; !plan_.placement.readable.empty() && index < listing_.size(); ++index) {
+    const uint64_t address = listing_.address(index);
+    if (!plan_.has(index, Plan::kPinned) ||
+        !plan_.placement.is_readable(address, address + kLongestTrampoline)) {
+      continue;
+    }
+    const Door& door = doors_.at(index);
+    const isa::Label hop = hops_[index] = out_.new_label();
+    map_.note(out_, MAP_JUMP, address);
+    needs_pad(door) ? bind_padded(hop) : out_.bind(hop);
+    out_.jump({door.entering, door.scratch});
+  }
 }
 
 void Mover::emit_function(const Function& function) {
@@ -81,19 +137,16 @@ void Mover::emit_function(const Function& function) {
   auto& [begin, end] = extents_[plan_.module.number_of(function)];
   map_.note(out_, MAP_ORIGINAL, listing_.image_base());  // padding stands for nothing
   out_.align(kFunctionAlignment);
+  if (plan_.placement.scatters) out_.enter_unit(units_.size() + 1);
   begin = out_.here();
+  units_.push_back(begin);
   copying_ = false;
   if (first == function.begin) emit_door(first, true);
   for (Index index = first; index < function.end; ++index) {
     if (plan_.has(index, Plan::kMoves)) emit_slot(function, index);
   }
   emit_side_doors(function);
-  while (!asides_.empty()) {
-    for (const auto& [original, code] : std::exchange(asides_, {})) {
-      note_inserted(original);
-      code(out_);
-    }
-  }
+  emit_asides(asides_);
   end = out_.here();
 }
 
@@ -103,11 +156,7 @@ void Mover::emit_door(Index index, bool entering) {
   const isa::Label label = entering ? door.entering : door.plain;
   if (label == body(index)) return;
   note_inserted(listing_.address(index));
-  if (needs_pad(door)) {
-    encoder_.spill_pad(out_);
-    out_.set_padded(label);
-  }
-  out_.bind(label);
+  needs_pad(door) ? bind_padded(label) : out_.bind(label);
   if (!entering || !plan_.has(index, Plan::kEntryHooks)) return;
   for (const auto& pass : passes_) {
     if (pass->wants_entries(*plan_.module.function_of(index))) pass->at_entry(index, out_);
@@ -136,6 +185,12 @@ void Mover::emit_slot(const Function& function, Index index) {
     out_.align(std::min<uint64_t>(address & -address, kFunctionAlignment));
   }
   if (bodies_[index] != kNoLabel) out_.bind(bodies_[index]);
+
+  if (slot.flow == Flow::kSyscall && plan_.placement.scatters && !plan_.has(index, Plan::kStays)) {
+    send_to_stub(index);
+    if (slot.falls_through()) emit_continuation(function, index);
+    return;
+  }
 
   std::optional<isa::Label> after;
   if (plan_.has(index, Plan::kHooks)) {
@@ -174,8 +229,36 @@ void Mover::emit_hooks(Index index, isa::Label after) {
   for (const auto& pass : passes_) {
     if (pass->wants(index)) pass->before(index, after, out_);
   }
-  for (auto& code : out_.take_asides())
-    asides_.emplace_back(listing_.address(index), std::move(code));
+  for (auto& [emit, stationary] : out_.take_asides()) {
+    (stationary ? stubs_ : asides_).push_back({listing_.address(index), std::move(emit)});
+  }
+}
+
+// A thread may sleep in a system call while the bodies move, and on some ISAs the call leaves its
+// own address in a register.
+void Mover::send_to_stub(Index index) {
+  const isa::Label stub = out_.new_label(), back = out_.new_label();
+  note_inserted(listing_.address(index));
+  out_.jump(stub);
+  note_inserted(listing_.end(index));
+  bind_padded(back);
+  stubs_.push_back({listing_.address(index), [=, this](isa::Assembler& out) {
+                      bind_padded(stub);
+                      emit_syscall(index);
+                      out.jump(back);
+                    }});
+}
+
+void Mover::emit_syscall(Index index) {
+  const isa::Label after = out_.new_label();
+  emit_hooks(index, after);
+  map_.note(out_, MAP_COPY, listing_.address(index));
+  out_.bytes(listing_.bytes(index));
+  map_.note(out_, MAP_JUMP, listing_.end(index));
+  for (const auto& pass : passes_) {
+    if (pass->wants(index)) pass->after_syscall(index, out_);
+  }
+  out_.bind(after);
 }
 
 // Gives a branch a new target, where its hooks run on the way to the old one.
@@ -203,9 +286,14 @@ Range Mover::moved_range(const Function& function) const {
   return begin == kNoLabel ? Range{} : Range{out_.address_of(begin), out_.address_of(end)};
 }
 
-std::pair<isa::Link, uint64_t> Mover::arrival(Index pin) const {
+Mover::Arrival Mover::arrival(Index pin) const {
   const Door& door = doors_.at(pin);
-  return {{.scratch = door.scratch, .may_spill = needs_pad(door)}, out_.address_of(door.entering)};
+  const auto hop = hops_.find(pin);
+  const isa::Label label = hop == hops_.end() ? door.entering : hop->second;
+  const isa::Unit unit = out_.unit_of(label);
+  return {{.scratch = door.scratch, .may_spill = needs_pad(door), .far = unit != isa::kStationary},
+          out_.address_of(label),
+          unit};
 }
 
 }  // namespace rewritelab::rewriters

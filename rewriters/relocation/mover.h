@@ -1,6 +1,7 @@
 // Writes the moved functions, with the passes' code in them.
 #pragma once
 
+#include <map>
 #include <unordered_map>
 
 #include "rewriters/relocation/address_map.h"
@@ -12,15 +13,24 @@ class Mover {
  public:
   Mover(const Plan& plan, const Passes& passes, const Frames& frames);
 
-  // Adds code that starts the passes' runtimes and goes on at `next`. Call it before `assemble`.
-  isa::Label add_starter(uint64_t next);
-  Bytes assemble(uint64_t base);
+  // The code has a starter, which starts the passes' runtimes and goes on at `next`.
+  Bytes assemble(uint64_t base, uint64_t next);
 
   // These work after `assemble`.
-  uint64_t address_of(isa::Label label) const { return out_.address_of(label); }
+  uint64_t starter() const { return out_.address_of(starter_); }
+  // What follows the bodies stays where it is.
+  Range bodies() const { return {out_.address_of(bodies_begin_), out_.address_of(bodies_end_)}; }
+  // Where each unit starts, from the first that moves; and where the last ends.
+  std::vector<uint64_t> unit_bounds() const;
   Range moved_range(const Function& function) const;
   // Where a pin leads, and how a jump may get there.
-  std::pair<isa::Link, uint64_t> arrival(Index pin) const;
+  struct Arrival {
+    isa::Link link;
+    uint64_t address;
+    isa::Unit unit;
+  };
+  Arrival arrival(Index pin) const;
+  std::vector<isa::Fixup>& fixups() { return fixups_; }
   AddressMap& address_map() { return map_; }
   Bytes finish_address_map() { return map_.finish(out_); }
 
@@ -32,7 +42,18 @@ class Mover {
     Register scratch;
   };
 
+  struct Aside {
+    uint64_t original;
+    std::function<void(isa::Assembler&)> emit;
+  };
+
   void make_doors();
+  void emit_starter(uint64_t next);
+  void emit_asides(std::vector<Aside>& asides);
+  void emit_hops();
+  void emit_syscall(Index index);
+  void send_to_stub(Index index);
+  void bind_padded(isa::Label label);
 
   void emit_function(const Function& function);
   void emit_slot(const Function& function, Index index);
@@ -58,8 +79,12 @@ class Mover {
 
   std::vector<isa::Label> bodies_;  // by slot, where something refers to it
   std::unordered_map<Index, Door> doors_;
-  std::vector<std::pair<uint64_t, isa::Assembler::Aside>> asides_;  // by original address
-  std::vector<std::pair<isa::Label, isa::Label>> extents_;          // by function
+  std::map<Index, isa::Label> hops_;  // stationary jumps, for pins that the program can read
+  std::vector<Aside> asides_, stubs_;
+  std::vector<isa::Label> units_;
+  isa::Label starter_{}, bodies_begin_{}, bodies_end_{};
+  std::vector<isa::Fixup> fixups_;
+  std::vector<std::pair<isa::Label, isa::Label>> extents_;  // by function
 };
 
 }  // namespace rewritelab::rewriters

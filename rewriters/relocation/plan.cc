@@ -18,8 +18,18 @@ std::vector<bool> Concessions::moves() const {
   return result;
 }
 
-Plan::Plan(const Module& module, const Passes& passes, Concessions& concessions)
-    : module(module), listing_(module.listing), concessions_(concessions), flags_(listing_.size()) {
+bool Placement::is_readable(uint64_t begin, uint64_t end) const {
+  const auto range = std::ranges::upper_bound(readable, begin, {}, &Range::end);
+  return range != readable.end() && range->begin < end;
+}
+
+Plan::Plan(const Module& module, const Passes& passes, const Placement& placement,
+           Concessions& concessions)
+    : module(module),
+      placement(placement),
+      listing_(module.listing),
+      concessions_(concessions),
+      flags_(listing_.size()) {
   for (const Function& function : module.functions) {
     if (concessions.stay_reasons[module.number_of(function)].empty())
       choose_slots(function, passes);
@@ -114,6 +124,7 @@ void Plan::choose_staying(const Function& function) {
         leave(function, kNoRoom);
       }
     } else if (slot.flow == Flow::kSyscall && !evicted &&
+               !(placement.scatters && has(index, kHooks)) &&
                (architecture.scratch_registers == 0 ||
                 dead_register(listing_, index) != isa::kNoRegister)) {
       flags_[index] |= kStays;

@@ -20,6 +20,16 @@ struct Concessions {
   std::vector<bool> moves() const;
 };
 
+// What the guest will do with the moved code.
+struct Placement {
+  bool scatters = false;       // puts each function somewhere else
+  bool has_own_pages = false;  // changes the protection of bodies
+  // In order. Jumps there must not give away where bodies are.
+  std::vector<Range> readable;
+
+  bool is_readable(uint64_t begin, uint64_t end) const;
+};
+
 class Plan {
  public:
   enum Flag : uint8_t {
@@ -33,7 +43,8 @@ class Plan {
   };
 
   // Adds to `concessions` if it cannot be done as they stand; `is_settled` then says false.
-  Plan(const Module& module, const Passes& passes, Concessions& concessions);
+  Plan(const Module& module, const Passes& passes, const Placement& placement,
+       Concessions& concessions);
 
   bool is_settled() const { return settled_; }
   bool has(Index index, unsigned any) const {
@@ -45,6 +56,7 @@ class Plan {
   void make_room(Index pin, Index neighbor);
 
   const Module& module;
+  const Placement& placement;
 
  private:
   void choose_slots(const Function& function, const Passes& passes);

@@ -111,11 +111,14 @@ class TrampolineWriter {
   }
 
   // Returns the size, or 0 if no jump of at most `room` bytes reaches.
-  size_t write_jump(const isa::Link& link, uint64_t from, uint64_t to, size_t room) {
+  size_t write_jump(uint64_t from, const Mover::Arrival& to, size_t room) {
     isa::Encoder::Buffer buffer;
-    const size_t size = encoder_.encode(link, from, to, 0, buffer);
+    const size_t size = encoder_.encode(to.link, from, to.address, 0, buffer);
     if (size == 0 || size > room) return 0;
+    if (to.link.far && plan_.placement.is_readable(from, from + size)) return 0;
     write(from, std::span(buffer).first(size));
+    if (to.link.far)
+      mover_.fixups().push_back({from + encoder_.fixup_offset(to.link, size), to.unit});
     return size;
   }
 
@@ -126,11 +129,12 @@ class TrampolineWriter {
         plan_.has(slot.target, Plan::kKept)) {
       return;
     }
-    const isa::Link call{.form = isa::Link::Form::kCall};
-    const uint64_t callee = mover_.arrival(slot.target).second;
+    Mover::Arrival callee = mover_.arrival(slot.target);
+    callee.link.form = isa::Link::Form::kCall;
     isa::Encoder::Buffer buffer;
-    const size_t size = encoder_.encode(call, listing_.address(index), callee, 0, buffer);
-    write_jump(call, listing_.end(index) - size, callee, size);  // prefixes come first
+    const size_t size =
+        encoder_.encode(callee.link, listing_.address(index), callee.address, 0, buffer);
+    write_jump(listing_.end(index) - size, callee, size);  // prefixes come first
   }
 
   void place(const Room& room) {
@@ -139,12 +143,12 @@ class TrampolineWriter {
     const bool keeps_marker = first.marker && (listing_.architecture.markers_enforced ||
                                                room.end - address >= first.size + kSmallestIsland);
     const Bytes marker = keeps_marker ? encoder_.replacement_marker(first) : Bytes{};
-    const auto [link, target] = mover_.arrival(room.first);
+    const Mover::Arrival target = mover_.arrival(room.first);
     const uint64_t jump = address + marker.size();
-    if (const size_t size = write_jump(link, jump, target, room.end - jump)) {
+    if (const size_t size = write_jump(jump, target, room.end - jump)) {
       write(address, marker);
       release(jump + size, room.end);
-      if (link.scratch != isa::kNoRegister || link.may_spill) {
+      if (target.link.scratch != isa::kNoRegister || target.link.may_spill) {
         mover_.address_map().note_jump(address, jump + size - address, address);
       }
     } else if (!can_stay(plan_, room)) {
@@ -156,16 +160,16 @@ class TrampolineWriter {
 
   bool place_with_island(const Waiting& pin) {
     const size_t room = pin.end - pin.address;
-    const auto [link, target] = mover_.arrival(pin.index);
+    const Mover::Arrival target = mover_.arrival(pin.index);
     isa::Encoder::Buffer buffer;
-    const size_t size = encoder_.encode(link, pin.address, target, 0, buffer);
+    const size_t size = encoder_.encode(target.link, pin.address, target.address, 0, buffer);
     const auto reaches = [&](uint64_t island) {
       const size_t hop = encoder_.encode({}, pin.address, island, 0, buffer);
       return hop != 0 && hop <= room;
     };
     const auto settle = [&](uint64_t island) {
-      if (write_jump(link, island, target, size) == 0) return false;
-      write_jump({}, pin.address, island, room);
+      if (write_jump(island, target, size) == 0) return false;
+      write_jump(pin.address, {{}, island, isa::kStationary}, room);
       mover_.address_map().note_jump(island, size, listing_.address(pin.index));
       return true;
     };

@@ -22,7 +22,7 @@ static const struct module_record* module_at(uintptr_t address) {
 uintptr_t offset_in_image(uintptr_t address) { return address - image_of(&this_module); }
 
 struct origin find_origin(uintptr_t address) {
-  const struct origin unchanged = {address, 0};
+  const struct origin unchanged = {address, 0, 0};
   const struct module_record* module = module_at(address);
   if (module == NULL) return unchanged;
   const struct map_entry* map = map_of(module);
@@ -39,7 +39,8 @@ struct origin find_origin(uintptr_t address) {
   if (low == 0 || map[low - 1].kind == MAP_ORIGINAL) return unchanged;
   const struct map_entry* entry = &map[low - 1];
   const uintptr_t into = entry->kind == MAP_COPY ? offset - entry->address : 0;
-  return (struct origin){image_of(module) + entry->original + into, entry->stack_depth};
+  return (struct origin){image_of(module) + entry->original + into, entry->stack_depth,
+                         entry->kind == MAP_INSERTED};
 }
 
 // Few handlers change the program counter, so this has no index of its own.

@@ -1,5 +1,6 @@
 // Finds the other rewritten modules of the process, each of which has a runtime of its own.
 // SPDX-License-Identifier: MIT
+#include "rewriters/randomization/layout.h"
 #include "rewriters/runtime/runtime.h"
 
 // The loader's list, as it keeps it for debuggers.
@@ -14,7 +15,9 @@ struct loader {
   const struct loaded_file* first;
 };
 
+// The rewriter fills these in. No code here reads the second, so none takes it to be zero.
 struct module_record this_module;
+__attribute__((used, section(".rodata.layout"))) const struct layout_record this_layout;
 
 struct module_record* next_module(const void** cursor) {
   const struct loader* loader = (const struct loader*)this_module.loader;
@@ -34,6 +37,15 @@ struct module_record* next_module(const void** cursor) {
     }
   }
   return NULL;
+}
+
+int is_in_loaded_file(uintptr_t address) {
+  const struct loader* loader = (const struct loader*)this_module.loader;
+  for (const struct loaded_file* file = loader ? loader->first : NULL; file != NULL;
+       file = file->next) {
+    if (file->bias != 0 && address >= file->bias && address < (uintptr_t)file->dynamic) return 1;
+  }
+  return 0;
 }
 
 // Where the IFUNC that starts the runtime ends.

@@ -7,8 +7,10 @@ PHDRS {
 SECTIONS {
   .data : { *(.data* .sdata* .bss* .sbss*) } :data
   . = ALIGN(CONSTANT(MAXPAGESIZE));
-  .text : { *(.text*) *(.rodata* .srodata*) } :code
+  .rodata : { *(.rodata* .srodata*) } :code
   .eh_frame : { *(.eh_frame) } :code
+  /* On pages of its own, so that it can be made execute-only. */
+  .text ALIGN(CONSTANT(MAXPAGESIZE)) : { runtime_text = .; *(.text*) } :code
   .rela.dyn : { *(.rela*) } :code
   ASSERT(SIZEOF(.rela.dyn) == 0, "the runtime must not hold addresses: nothing relocates it")
   /DISCARD/ : { *(.dynamic .dynsym .dynstr .hash .gnu.hash .note* .comment) }

@@ -2,7 +2,7 @@
 // SPDX-License-Identifier: MIT
 #include "rewriters/runtime/runtime.h"
 
-enum { STDERR = 2, SIGNAL_ABORT = 6, SET_MASK = 2, CANNOT_LOAD = 127 };
+enum { STDERR = 2, CANNOT_LOAD = 127 };
 
 struct line {
   size_t size;
@@ -24,22 +24,19 @@ static void write_line(struct line* line) {
   system_call(SYSCALL_WRITE, STDERR, (long)line->text, (long)line->size, 0, 0, 0);
 }
 
-static void set_mask(uint64_t blocked) {
-  system_call(SYSCALL_RT_SIGPROCMASK, SET_MASK, (long)&blocked, 0, sizeof blocked, 0, 0);
-}
-
 __attribute__((noreturn)) static void leave(int status) {
   for (;;) system_call(SYSCALL_EXIT_GROUP, status, 0, 0, 0, 0, 0);
 }
 
 void stop(const char* detail, uintptr_t address) {
-  set_mask(~UINT64_C(0));
+  block_signals();
+  report_crash();
   struct line line;
   line.size = 0;
   add_text(&line, "rewritelab: CHECK: ");
   add_text(&line, detail);
   add_text(&line, " (at image+0x");
-  add_hex(&line, offset_in_image(find_origin(address).address));
+  add_hex(&line, offset_in_image(find_origin(to_template(address)).address));
   add_text(&line, ")");
   write_line(&line);
 
@@ -47,7 +44,7 @@ void stop(const char* detail, uintptr_t address) {
   system_call(SYSCALL_RT_SIGACTION, SIGNAL_ABORT, (long)&by_default, 0, 8, 0, 0);
   system_call(SYSCALL_TGKILL, system_call(SYSCALL_GETPID, 0, 0, 0, 0, 0, 0),
               system_call(SYSCALL_GETTID, 0, 0, 0, 0, 0, 0), SIGNAL_ABORT, 0, 0, 0);
-  set_mask(~(UINT64_C(1) << (SIGNAL_ABORT - 1)));
+  set_signal_mask(~signal_bit(SIGNAL_ABORT));
   leave(128 + SIGNAL_ABORT);  // a container's first process ignores its own signals
 }
 

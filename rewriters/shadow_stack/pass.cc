@@ -12,13 +12,30 @@ class ShadowStack final : public Pass {
  public:
   explicit ShadowStack(const PassContext& context)
       : context_(context),
-        mirror_(context.runtime.address_of("this_module") + offsetof(module_record, shadow_mirror)),
-        on_mismatch_(context.runtime.address_of("shadow_mismatch")) {}
+        hidden_(context.policy.has(LAYOUT_HIDES_MIRROR)),
+        on_mismatch_(context.runtime.address_of("shadow_mismatch")) {
+    // The entry check takes an entry that is still there as the sign of a live frame.
+    mirror_.zeroing = hidden_;
+    if (!hidden_) {
+      mirror_.pointer =
+          context.runtime.address_of("this_module") + offsetof(module_record, shadow_mirror);
+    }
+  }
 
-  void at_start(isa::Assembler& out) const override { context_.call_runtime("shadow_start", out); }
+  void at_start(isa::Assembler& out) const override {
+    if (!hidden_) context_.call_runtime("shadow_start", out);
+  }
 
   bool wants_entries(const Function& function) const override {
-    return context_.frames.leads_to_exposed_exit[context_.module.number_of(function)];
+    if (context_.frames.leads_to_exposed_exit[context_.module.number_of(function)]) return true;
+    // The entry check must see who called a function that may resume some other frame.
+    for (Index index = function.begin; hidden_ && index < function.end; ++index) {
+      if ((context_.frames.roles[index] & Frames::kSwitchesStack) != 0 ||
+          context_.module.listing[index].flow == Flow::kSyscall) {
+        return true;
+      }
+    }
+    return false;
   }
   void at_entry(Index index, isa::Assembler& out) const override {
     context_.hooks().copy_return_address(mirror_, context_.free.before(index), out);
@@ -38,7 +55,9 @@ class ShadowStack final : public Pass {
 
  private:
   PassContext context_;
-  uint64_t mirror_, on_mismatch_;
+  bool hidden_;
+  isa::Mirror mirror_;
+  uint64_t on_mismatch_;
 };
 
 }  // namespace

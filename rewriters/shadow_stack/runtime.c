@@ -2,8 +2,6 @@
 // SPDX-License-Identifier: MIT
 #include "rewriters/runtime/runtime.h"
 
-// One mirror serves all stacks, since the low 32 bits of the stack pointer index it.
-#define MIRROR_SIZE ((UINT64_C(1) << 32) + (UINT64_C(2) * 65536))
 // Free under every kernel's and qemu-user's layout, even with 39-bit addresses.
 #define WINDOW_START (UINT64_C(32) << 30)
 #define WINDOW_SIZE (UINT64_C(128) << 30)

@@ -3,51 +3,59 @@
 // SPDX-License-Identifier: MIT
 #include "rewriters/runtime/runtime.h"
 
-enum { LAST_SIGNAL = 64, IGNORE = 1 };
-enum { SIGNAL_ILLEGAL = 4, SIGNAL_TRAP = 5, SIGNAL_ARITHMETIC = 8 };
-
-struct signal_information {
-  int number, error, code;
-  uintptr_t address;
-};
-
 static uintptr_t handlers[LAST_SIGNAL + 1];
 
-// In guest.S. The kernel calls the first; the second is a signal frame to unwinders.
-void signal_entry(void);
-void call_handler(int signal, struct signal_information* information,
-                  struct signal_context* context, uintptr_t handler);
+void signal_entry(void);  // in guest.S
+
+void show_origin(int signal, struct signal_information* information, struct signal_context* context,
+                 struct origin origin) {
+  if ((signal == SIGNAL_ILLEGAL || signal == SIGNAL_TRAP || signal == SIGNAL_ARITHMETIC) &&
+      information->address == context->pc) {
+    information->address = origin.address;
+  }
+  context->pc = origin.address;
+  context->sp += origin.stack_depth;
+}
+
+// Returns where to resume, as a place in the template. `in_body` says whether it is one.
+__attribute__((noinline)) static uintptr_t clean(int signal, struct signal_information* information,
+                                                 struct signal_context* context,
+                                                 struct origin* origin, int* in_body) {
+  const uintptr_t pc = start_of_link(to_template(context->pc));
+  *in_body = to_template(context->pc) != context->pc;
+  *origin = find_origin(pc);
+  clear_body_addresses(context);
+  show_origin(signal, information, context, *origin);
+  return pc;
+}
 
 ANY_STACK_ALIGNMENT void on_signal(int signal, struct signal_information* information,
                                    struct signal_context* context) {
-  const uintptr_t pc = context->pc;
-  const struct origin origin = find_origin(pc);
-  context->pc = origin.address;
-  context->sp += origin.stack_depth;
-  if ((signal == SIGNAL_ILLEGAL || signal == SIGNAL_TRAP || signal == SIGNAL_ARITHMETIC) &&
-      information->address == pc) {
-    information->address = origin.address;
-  }
+  struct origin origin;
+  int in_body = 0;
+  uintptr_t pc = clean(signal, information, context, &origin, &in_body);
+  scrub_stack(DEEP_SCRUB / 4);
 
   call_handler(signal, information, context, handlers[signal]);
 
   if (context->pc == origin.address) {
-    context->pc = pc;
     context->sp -= origin.stack_depth;
   } else {
-    context->pc = find_moved(context->pc);
+    pc = find_moved(context->pc);
+    in_body = pc != context->pc;
   }
+  context->pc = in_body ? from_template(pc) : pc;
 }
 
 void change_signal_action(struct saved_registers* registers) {
-  const unsigned signal = registers->arguments[0];
-  const struct signal_action* action = (const struct signal_action*)registers->arguments[1];
-  struct signal_action* old = (struct signal_action*)registers->arguments[2];
+  const unsigned signal = argument(registers, 0);
+  const struct signal_action* action = (const struct signal_action*)argument(registers, 1);
+  struct signal_action* old = (struct signal_action*)argument(registers, 2);
   const uintptr_t previous = signal <= LAST_SIGNAL ? handlers[signal] : 0;
 
   // A child of vfork shares this table, so resetting a signal must leave it alone.
   struct signal_action wrapped;
-  const int wraps = signal <= LAST_SIGNAL && action != NULL && action->handler > IGNORE &&
+  const int wraps = signal <= LAST_SIGNAL && action != NULL && action->handler > HANDLER_IGNORE &&
                     action->handler != (uintptr_t)signal_entry;
   if (wraps) {
     wrapped = *action;
@@ -55,9 +63,9 @@ void change_signal_action(struct saved_registers* registers) {
     handlers[signal] = action->handler;
   }
   const long result = system_call(SYSCALL_RT_SIGACTION, signal, (long)(wraps ? &wrapped : action),
-                                  (long)old, registers->arguments[3], 0, 0);
+                                  (long)old, argument(registers, 3), 0, 0);
   if (result != 0 && wraps) handlers[signal] = previous;
   if (result == 0 && old != NULL && old->handler == (uintptr_t)signal_entry)
     old->handler = previous;
-  set_result(registers, result);
+  *call_result(registers) = result;
 }

@@ -1,0 +1,72 @@
+// The kernel's constants and structures that are the same on every ISA.
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include "guest.h"
+
+enum {
+  PROTECT_NONE = 0,
+  PROTECT_READ = 1,
+  PROTECT_READ_WRITE = 3,
+  PROTECT_EXECUTE = 4,
+  PROTECT_READ_EXECUTE = 5,
+  PROTECT_ALL = 7,
+};
+enum {
+  MAP_AT_ADDRESS = 0x10,
+  MAP_SHARED_MEMORY = 0x4021,
+  MAP_UNRESERVED_MEMORY = 0x4022,
+  MAP_POPULATED_MEMORY = 0x8022,
+};
+
+enum {
+  SIGNAL_ILLEGAL = 4,
+  SIGNAL_TRAP = 5,
+  SIGNAL_ABORT = 6,
+  SIGNAL_BUS = 7,
+  SIGNAL_ARITHMETIC = 8,
+  SIGNAL_KILL = 9,
+  SIGNAL_FAULT = 11,
+  SIGNAL_STACK_FAULT = 16,
+  SIGNAL_STOP = 19,
+  SIGNAL_URGENT = 23,
+  SIGNAL_BAD_CALL = 31,
+  LAST_SIGNAL = 64,
+};
+enum { HANDLER_DEFAULT, HANDLER_IGNORE };
+enum { SIGNALS_BLOCK, SIGNALS_UNBLOCK, SIGNALS_SET };
+enum { SENT_BY_QUEUEING = -1, SENT_BY_TIMER = -2 };
+#define ACTION_WITH_INFORMATION 4UL
+#define ACTION_ON_STACK 0x08000000UL
+#define ACTION_RESTARTS 0x10000000UL
+#define ACTION_NESTS 0x40000000UL
+#define ACTION_ONCE 0x80000000UL
+
+static inline uint64_t signal_bit(int signal) { return UINT64_C(1) << (signal - 1); }
+#define UNBLOCKABLE_SIGNALS (signal_bit(SIGNAL_KILL) | signal_bit(SIGNAL_STOP))
+#define CRASH_SIGNALS                                                                  \
+  (signal_bit(SIGNAL_ILLEGAL) | signal_bit(SIGNAL_TRAP) | signal_bit(SIGNAL_ABORT) |   \
+   signal_bit(SIGNAL_BUS) | signal_bit(SIGNAL_ARITHMETIC) | signal_bit(SIGNAL_FAULT) | \
+   signal_bit(SIGNAL_BAD_CALL))
+
+struct signal_information {
+  int number, error, code;
+  union {
+    uintptr_t address;
+    int sender;
+  };
+  int value;
+  int rest[25];
+};
+
+static inline int is_error(long result) { return (unsigned long)result > -4096UL; }
+
+static inline void yield(void) { system_call(SYSCALL_SCHED_YIELD, 0, 0, 0, 0, 0, 0); }
+
+// Returns the mask that was in force.
+static inline uint64_t set_signal_mask(uint64_t blocked) {
+  uint64_t old = 0;
+  system_call(SYSCALL_RT_SIGPROCMASK, SIGNALS_SET, (long)&blocked, (long)&old, sizeof old, 0, 0);
+  return old;
+}
+static inline uint64_t block_signals(void) { return set_signal_mask(~UINT64_C(0)); }
