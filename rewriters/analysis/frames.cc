@@ -17,7 +17,8 @@ class FrameAnalysis {
         moves_(moves),
         on_stack_(listing_.architecture.link_register == isa::kNoRegister),
         states_(listing_.size()),
-        dispatches_(module.functions.size()) {}
+        dispatches_(module.functions.size()),
+        in_child_(listing_.size()) {}
 
   Frames run() {
     for (const Function& function : module_.functions) seed_entries(function);
@@ -80,6 +81,27 @@ class FrameAnalysis {
            listing_[index].target == site;
   }
 
+  bool may_clone(Index syscall) const {
+    const auto& numbers = listing_.architecture.syscalls;
+    const auto number = listing_.constant_before(syscall, listing_.architecture.syscall_number);
+    return !number || number == numbers.clone || number == numbers.clone3;
+  }
+
+  // A new thread runs on from here with another stack. It leaves before any use of the old frame.
+  void follow_child(const Function& function, Index syscall) {
+    std::vector<Index> pending{listing_.next(syscall)};
+    while (!pending.empty()) {
+      const Index index = pending.back();
+      pending.pop_back();
+      if (!function.holds(index) || in_child_[index]) continue;
+      const Slot& slot = listing_[index];
+      if (isa::is_call(slot.flow) || listing_.follows_epilogue(index)) continue;
+      in_child_[index] = true;
+      pending.push_back(slot.target);
+      if (slot.falls_through()) pending.push_back(listing_.next(index));
+    }
+  }
+
   void seed_entries(const Function& function) {
     for (Index index = function.begin; index < function.end; ++index) {
       const Slot& slot = listing_[index];
@@ -90,6 +112,7 @@ class FrameAnalysis {
       if (slot.flow == Flow::kCall && (own || spins_at(listing_.next(index)))) {
         enter(slot.target, {Certainty::kForeign});
       }
+      if (slot.flow == Flow::kSyscall && may_clone(index)) follow_child(function, index);
       if (!is_entry(index)) continue;
       if (slot.has(kCalled) || (function.described && slot.has(kStart))) {
         enter(index);
@@ -239,6 +262,8 @@ class FrameAnalysis {
         return;
       }
       if (!state.exposed && !state.overwritten) return;
+    } else if (in_child_[index]) {
+      return;
     } else if (slot.flow == Flow::kIndirectJump) {
       const bool leaves = leaves_indirectly(function, state);
       if (!state.stack.is_zero() && state.stack.may_be_zero() && (leaves || on_stack_) &&
@@ -320,6 +345,7 @@ class FrameAnalysis {
   bool on_stack_;                       // calls leave the return address there
   std::vector<FrameState> states_;      // before each slot
   std::vector<FrameState> dispatches_;  // by function, over its indirect jumps
+  std::vector<bool> in_child_;          // by slot: a new thread may run it on a stack of its own
   std::vector<Index> pending_;
   const Function* current_ = nullptr;  // of the slot last propagated
   std::vector<std::pair<Index, FrameState>> postponed_;

@@ -5,6 +5,7 @@
 #include "rewriters/analysis/functions.h"
 #include "rewriters/analysis/jump_tables.h"
 #include "rewriters/analysis/pointers.h"
+#include "rewriters/analysis/prologues.h"
 #include "rewriters/analysis/reachability.h"
 
 namespace rewritelab::rewriters {
@@ -96,6 +97,7 @@ Module::Module(const isa::Elf& elf, Facts facts) : listing(elf, facts.boundaries
   mark_final_syscalls(listing);
   const std::vector<Sum> summed = mark_pointers_in_code(listing);
 
+  mark_uncalled_functions(listing, cut_into_regions(listing, facts.descriptions));
   std::vector<Region> regions = cut_into_regions(listing, facts.descriptions);
   find_jump_tables(listing, regions, summed);
   mark_reached(listing, regions, facts.known_code());

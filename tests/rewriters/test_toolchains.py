@@ -34,6 +34,7 @@ class Build(NamedTuple):
 
 SAMPLE = (
     Build("x86_64", "clang", "fixed", "-O3 -s -fcf-protection=full"),
+    Build("x86_64", "gcc", "static", "-Os -s"),
     Build("aarch64", "clang", "pie", "-O2 -mbranch-protection=standard"),
     Build("riscv64", "gcc", "fixed", "-Os -s -msave-restore"),
 )
