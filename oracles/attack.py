@@ -109,10 +109,12 @@ def judge_attack(
     trials: int = 1,
     limits: Limits = LIMITS,
     needs: Collection[str] = (),
+    control: Outcome | None = None,
 ) -> Outcome:
     """`victim` is the attack's victim, built and undefended.
 
-    `needs` names the capabilities that the defense relies on, as in `CAPABILITIES`.
+    `needs` names the capabilities that the defense relies on, as in `CAPABILITIES`. `control`
+    spares a run: it is what `run_control` gave for the same attack, victim, engine and seed.
     """
     isa = read_elf(victim).isa
     try:
@@ -129,7 +131,7 @@ def judge_attack(
             path.parent.mkdir()
         write_file(plain, read_file(victim), executable=True)
 
-        control = _trial(attack, stage, plain, plain, derive_seed(seed, "control"))
+        control = control or _trial(attack, stage, plain, plain, derive_seed(seed, "control"))
         if control.verdict != "succeeded":
             outcome = error(f"the attack fails on the undefended victim: {control.cause.detail}")
             return replace(outcome, controls=Controls(False), steps=control.steps)
@@ -152,6 +154,18 @@ def judge_attack(
     decisive = min(runs, key=lambda run: ("succeeded", "error", "blocked").index(run.verdict))
     successes = sum(run.verdict == "succeeded" for run in runs)
     return replace(decisive, trials=trials, successes=successes, controls=Controls(True, True))
+
+
+def run_control(attack: Attack, victim: Path, engine: Engine, *, seed: int = 1) -> Outcome:
+    """The attack on the undefended victim, which is the same for a whole row of the matrix."""
+    with (
+        tempfile.TemporaryDirectory(prefix="rewritelab-") as folder,
+        Stage(engine, limits_for(attack)) as stage,
+    ):
+        plain = Path(folder, _FOLDERS[0], attack.victim.name)
+        plain.parent.mkdir()
+        write_file(plain, read_file(victim), executable=True)
+        return _trial(attack, stage, plain, plain, derive_seed(seed, "control"))
 
 
 def _lack(engine: Engine, isa: Isa, needs: Collection[str]) -> str | None:

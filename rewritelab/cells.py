@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,8 +12,16 @@ from rewritelab.attacks.expectations import Expectation, expectations
 from rewritelab.emu.engine import find_engine
 from rewritelab.isa import ISAS, Isa, find_isa
 from rewritelab.isa.compiler import CompileError, cached_program
+from rewritelab.isa.effects import semantics
 from rewritelab.isa.errors import LabError
-from rewritelab.oracles.attack import Outcome, default_trials, error, judge_attack, limits_for
+from rewritelab.oracles.attack import (
+    Outcome,
+    default_trials,
+    error,
+    judge_attack,
+    limits_for,
+    run_control,
+)
 from rewritelab.rewriters import DEFENSES, Spec, parse_defense, rewrite
 from rewritelab.workers import Lost, run_isolated
 
@@ -125,24 +134,40 @@ def run_cells(
     except CompileError as failure:
         raise LabError(f"a victim does not build: {failure}") from None
 
+    for isa in {isa for _, isa in victims}:
+        isa.disassembler()  # imported here once, and not in the process of every cell
+        semantics(isa)
+
+    def control(cell: Cell) -> Outcome:
+        victim = victims[cell.attack.victim, cell.isa]
+        return run_control(cell.attack, victim, find_engine(cell.engine), seed=cell.seed)
+
     def judge(cell: Cell) -> Outcome:
         def defend(program: Path, output: Path) -> None:
             rewrite(program, str(cell.defense), output)
 
-        victim, engine = victims[cell.attack.victim, cell.isa], find_engine(cell.engine)
         return judge_attack(
             cell.attack,
-            victim,
+            victims[cell.attack.victim, cell.isa],
             defend,
-            engine,
+            find_engine(cell.engine),
             seed=cell.seed,
             trials=cell.trials,
             needs=getattr(cell.defense, "needs", ()),
+            control=controls.get(_row(cell)),
         )
 
-    results = {}
     seconds = max(map(_time_allowed, cells), default=0)
     processes = jobs or len(os.sched_getaffinity(0))
+    # A row shares its first control. If that is lost, each of its cells runs one of its own.
+    sizes = Counter(map(_row, cells))
+    rows = list({_row(cell): cell for cell in cells if sizes[_row(cell)] > 1}.values())
+    controls = {
+        _row(rows[n]): answer
+        for n, answer in run_isolated(control, rows, processes=processes, seconds=seconds)
+        if isinstance(answer, Outcome)
+    }
+    results = {}
     for n, answer in run_isolated(judge, cells, processes=processes, seconds=seconds):
         cell = cells[n]
         outcome = error(f"the cell failed: {answer.reason}") if isinstance(answer, Lost) else answer
@@ -150,6 +175,10 @@ def run_cells(
         results[n] = CellResult(cell, outcome, expectation)
         finished(results[n])
     return [results[n] for n in range(len(cells))]
+
+
+def _row(cell: Cell) -> tuple[Attack, Isa, str, int]:
+    return cell.attack, cell.isa, cell.engine, cell.seed
 
 
 def _time_allowed(cell: Cell) -> float:

@@ -9,10 +9,11 @@ import click
 import pytest
 
 from rewritelab import cells
-from rewritelab.attacks.expectations import Expectation
+from rewritelab.attacks import ATTACKS
+from rewritelab.attacks.expectations import Expectation, expectations
 from rewritelab.cell_text import matrix_lines
 from rewritelab.isa import ISAS, host_isa
-from rewritelab.oracles.attack import Cause, Outcome, error
+from rewritelab.oracles.attack import Cause, Controls, Outcome, error
 from tests.support.commands import assert_one_line_error, lab
 
 ROWS = ("stack-smash", "return-overwrite", "rop")
@@ -53,6 +54,7 @@ def test_the_first_matrix(engine, tmp_path):
         seen = (result["verdict"], result["cause"]["kind"], result["successes"])
         assert seen == COLUMNS[result["defense"]]
         assert (result["engine"], result["expected"], result["trials"]) == (engine, seen[0], 1)
+        assert result["failed_step"] == ("return" if seen[0] == "blocked" else None)
         assert result["controls"] == {"undefended_attack": True, "benign_dialogue": True}
 
 
@@ -69,6 +71,7 @@ def test_explain_shows_the_chain_that_the_check_stops():
     assert run.returncode == 0
     for words in ("find gadgets", "call write", "svc #0", "deliver the chain", "blocked (check)"):
         assert words in run.stdout.decode()
+    assert "failed at step 5, return" in run.stdout.decode()
 
 
 def test_untestable_cells_fail_only_a_run_that_has_no_others():
@@ -132,6 +135,52 @@ def test_the_table_fits_its_terminal(width):
     lines = [click.unstyle(line) for line in matrix_lines(results, width)]
     assert max(map(len, lines)) <= width
     assert "\n".join(lines).count("blocked (check) ?") == 27
+
+
+def test_a_failed_control_fails_its_whole_row():
+    planned = cells.plan([host_isa().name], ["stack-smash"], ["none", "shadow-stack"])
+    idle = replace(planned[0].attack, run=lambda attacker: attacker.connect().send(b"quit\n"))
+    results = cells.run_cells([replace(cell, attack=idle) for cell in planned])
+    seen = [(result.outcome.verdict, result.outcome.controls) for result in results]
+    assert seen == [("error", Controls(False))] * 2
+
+
+def as_expected(cell):
+    """A result that is as wide as this cell's can be."""
+    expectation = expectations()[cell.attack.name, cell.defense.canonical]
+    if expectation.verdict == "succeeded":
+        outcome = Outcome("succeeded", Cause("goal", ""), cell.trials, cell.trials)
+    else:
+        cause = Cause("budget" if cell.attack.budget else "fault", "")
+        outcome = Outcome("blocked", cause, cell.trials, failed_step="a step")
+    return cells.CellResult(cell, outcome, expectation)
+
+
+def grid(results, width=100):
+    return [click.unstyle(line) for line in matrix_lines(results, width)]
+
+
+def test_the_default_matrix_is_one_grid_in_100_columns():
+    lines = grid([as_expected(cell) for cell in cells.plan()])
+    assert lines[0] == ", ".join(isa.name for isa in ISAS)
+    assert max(map(len, lines)) <= 100
+    [row] = (line for line in lines if line.startswith("relocate "))
+    assert row.split() == ["relocate", *["GOAL"] * len(ATTACKS)]
+    assert any(line.startswith('rop failed at "a step" under shadow-stack') for line in lines)
+
+
+@pytest.mark.parametrize("width", [40, 60, 80])
+def test_a_narrow_grid_loses_no_cell(width):
+    lines = grid([as_expected(cell) for cell in cells.plan()], width)
+    assert max(map(len, lines)) <= width
+    assert sum(line.count("GOAL") for line in lines if line.startswith("none ")) == len(ATTACKS)
+
+
+def test_an_isa_that_differs_gets_a_grid_of_its_own():
+    *results, last = [as_expected(cell) for cell in cells.plan()]
+    lines = grid([*results, replace(last, outcome=BLOCKED)])
+    assert {", ".join(isa.name for isa in ISAS[:-1]), ISAS[-1].name} <= set(lines)
+    assert sum("check !" in line for line in lines) == 1
 
 
 def test_a_guests_text_cannot_drive_the_terminal():
