@@ -94,7 +94,7 @@ def default_defenses() -> list[str]:
 
 
 def _usual_trials(attack: Attack, defense: Spec) -> int:
-    return default_trials(attack, randomizes=getattr(defense, "randomizes", False))
+    return default_trials(attack, randomizes=defense.randomizes)
 
 
 def plan(
@@ -153,7 +153,7 @@ def run_cells(
             find_engine(cell.engine),
             seed=cell.seed,
             trials=cell.trials,
-            needs=getattr(cell.defense, "needs", ()),
+            needs=cell.defense.needs,
             control=controls.get(_row(cell)),
         )
 
