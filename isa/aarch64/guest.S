@@ -70,15 +70,19 @@ function leave_signal
   svc 0
 
 // The kernel passes the last two arguments only with SA_SIGINFO, but always builds the frame.
-.macro signal_entry_to name, function
-function \name
+function signal_entry
   bti c
   mov x1, sp
   add x2, sp, 128
-  b \function
-.endm
-signal_entry_to signal_entry, on_signal
-signal_entry_to live_signal_entry, on_live_signal
+  b on_signal
+
+// The signal may have come while these held a secret. The frame has them, and this never returns.
+function live_signal_entry
+  bti c
+  .irp number, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28
+  mov x\number, 0
+  .endr
+  b on_live_signal
 
 // Calls the handler in x3. An unwinder goes from here straight to the interrupted code. The program
 // counter has no column that all unwinders accept, so it borrows that of x17, which none restores.

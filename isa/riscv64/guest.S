@@ -66,7 +66,12 @@ function leave_signal
 
 function signal_entry
   j on_signal
+
+// The signal may have come while these held a secret. The frame has them, and this never returns.
 function live_signal_entry
+  .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
+  li s\number, 0
+  .endr
   j on_live_signal
 
 // Calls the handler in a3. An unwinder goes from here straight to the interrupted code. The program

@@ -80,13 +80,17 @@ function leave_signal
   mov $15, %eax
   syscall
 
-.macro signal_entry_to name, function
-function \name
+function signal_entry
   endbr64
-  jmp \function
-.endm
-signal_entry_to signal_entry, on_signal
-signal_entry_to live_signal_entry, on_live_signal
+  jmp on_signal
+
+// The signal may have come while these held a secret. The frame has them, and this never returns.
+function live_signal_entry
+  endbr64
+  .irp name, ebx, ebp, r12d, r13d, r14d, r15d
+  xor %\name, %\name
+  .endr
+  jmp on_live_signal
 
 // Calls the handler in rcx. An unwinder goes from here straight to the interrupted code.
 function call_handler

@@ -5,9 +5,11 @@
 // SPDX-License-Identifier: MIT
 #include "rewriters/randomization/state.h"
 
-enum { INTERRUPTED = -4, DEEPEST_RUNTIME_CALL = 2048 };
+enum { INTERRUPTED = -4, DEEPEST_RUNTIME_CALL = 2048, FENCE_MARK = OWN_SIGNAL_MARK };
 
 struct interruption {
+  volatile uintptr_t
+      fence;  // made from its own address: here a search for the thunk's frame can end
   uintptr_t pc;
   int in_body;
   struct origin origin;
@@ -24,6 +26,7 @@ struct interruption {
 static struct saved_registers* find_buried_frame(uintptr_t sp) {
   for (uintptr_t at = (sp + 7) & -8UL; at < sp + DEEPEST_RUNTIME_CALL; at += 8) {
     if (*(const uintptr_t*)at == ~at) return (struct saved_registers*)at;
+    if (*(const uintptr_t*)at == at + FENCE_MARK) break;
   }
   return NULL;
 }
@@ -227,9 +230,11 @@ ANY_STACK_ALIGNMENT void on_live_signal(int signal, struct signal_information* i
   begin(signal, information, context, &saved);
   if (saved.handler != 0) {
     scrub_stack(DEEP_SCRUB);
+    saved.fence = (uintptr_t)&saved.fence + FENCE_MARK;
     set_signal_mask(saved.mask);
     call_handler(signal, information, context, saved.handler);
     block_signals();
+    saved.fence = 0;
   }
   finish(context, &saved);
 }
