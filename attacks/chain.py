@@ -21,7 +21,8 @@ from rewritelab.isa.effects import Instruction
 
 _GUESS_ALLOWANCES = (0, 4, 16)
 """A certain chain is preferred; a doubtful one is better than none."""
-_STEPS = 150
+_STEPS = 200
+_STEPS_PER_GUESS = 10
 _LARGEST_COUNT = 256
 _MOST_COUNTERS = 3
 _ELSEWHERE = -1 << 20
@@ -103,7 +104,8 @@ class _Search:
         return link
 
     def _walk(self, machine: Machine, start: int) -> Iterator[Stop]:
-        return walk(self._code, machine, start, guesses=self._guesses, steps=_STEPS)
+        steps = _STEPS + _STEPS_PER_GUESS * self._guesses
+        return walk(self._code, machine, start, guesses=self._guesses, steps=steps)
 
     def _returns(self, machine: Machine) -> list[tuple[int, Stop]]:
         """Gadgets that go on to another, the most certain and then the shortest first."""

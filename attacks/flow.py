@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 from rewritelab.attacks.symbolic import Fault, Machine, Stack
 from rewritelab.attacks.walk import Code, calls_runtime, execute, jump_of, step_over
-from rewritelab.isa.effects import Assign, Load
+from rewritelab.isa.effects import Assign, Expression, Load, Operation
 
-_LONGEST_GADGET = 64
-"""Instructions on the shortest way to a return or a system call."""
+_MOST_CALLERS = 300
 _MOST_LOADERS = 80
 
 
@@ -45,24 +44,24 @@ class Flow:
             and (address in self.loads or not all(map(allowed, self.successors[address])))
         ]
         callers = self.leading_to(self.system_calls)
-        return Starts(tuple(loaders[:_MOST_LOADERS]), tuple(filter(allowed, callers)))
+        return Starts(
+            tuple(loaders[:_MOST_LOADERS]), tuple(filter(allowed, callers))[:_MOST_CALLERS]
+        )
 
     def leading_to(self, ends: Iterable[int], *, through_calls: bool = True) -> list[int]:
-        """The instructions from which a short way leads to one of `ends`, the nearest first."""
+        """The instructions from which a way leads to one of `ends`, the nearest first."""
         callees = self.callees if through_calls else {}
         predecessors: dict[int, list[int]] = {}
         for address, onward in self.successors.items():
             for target in [callees[address]] if address in callees else onward:
                 predecessors.setdefault(target, []).append(address)
-        distances = dict.fromkeys(ends, 0)
-        queue = deque(distances)
-        while queue and distances[queue[0]] < _LONGEST_GADGET:
-            address = queue.popleft()
-            for earlier in predecessors.get(address, ()):
-                if earlier not in distances:
-                    distances[earlier] = distances[address] + 1
-                    queue.append(earlier)
-        return list(distances)
+        found = list(dict.fromkeys(ends))
+        seen = set(found)
+        for address in found:
+            earlier = [each for each in predecessors.get(address, ()) if each not in seen]
+            seen.update(earlier)
+            found += earlier
+        return found
 
 
 def explore(code: Code, roots: Iterable[int]) -> Flow:
@@ -90,6 +89,8 @@ def _step(code: Code, machine: Machine, address: int, flow: Flow, queue: deque[i
         onward.append(step_over(machine, *decoded))
         return instruction.end
     target = machine.evaluate(jump.target) if jump else None
+    if jump and code.isa.link_register and _mentions(jump.target, code.isa.link_register):
+        machine.registers[code.isa.link_register] = None  # it served as a temporary
     try:
         if execute(machine, *decoded) == [None]:
             flow.system_calls.append(address)
@@ -115,3 +116,9 @@ def _step(code: Code, machine: Machine, address: int, flow: Flow, queue: deque[i
         return None
     onward.append(target)
     return target
+
+
+def _mentions(expression: Expression, register: str) -> bool:
+    if isinstance(expression, Operation):
+        return register in (expression.left, expression.right)
+    return expression == register

@@ -14,8 +14,11 @@ from rewritelab.attacks.victims.notepad import DRAFT, NOTEPAD, Notepad
 from rewritelab.attacks.walk import LONGEST_INSTRUCTION, Code
 from rewritelab.isa.effects import Effect, Instruction
 
-ROUND_TRIP_SECONDS = 0.08
-"""The attacker is remote: this long passes between getting a page and acting on it."""
+_LATENCY_SECONDS = 0.45
+"""The attacker is remote: at least this long passes before it can act on the first page of code.
+
+The emulator hides a pause of up to 0.25 s from its guest, so a shorter one would show on no clock.
+"""
 
 
 class _LeakedCode(Code):
@@ -33,16 +36,16 @@ class _LeakedCode(Code):
     def __hash__(self) -> int:
         return id(self)
 
-    def await_round_trip(self) -> None:
+    def await_latency(self) -> None:
         time.sleep(max(0, self._earliest - time.monotonic()))
 
     def bytes_at(self, address: int, size: int) -> bytes:
         """Fewer at the end of the page."""
         page, offset = address - address % PAGE_SIZE, address % PAGE_SIZE
         if page not in self.pages:
-            self.await_round_trip()
+            self.await_latency()
             self.pages[page] = self._target.read(page - self._draft, PAGE_SIZE)
-            self._earliest = time.monotonic() + ROUND_TRIP_SECONDS
+            self._earliest = self._earliest or time.monotonic() + _LATENCY_SECONDS
         return self.pages[page][offset : offset + size]
 
     def _decode(self, address: int) -> tuple[Instruction, list[Effect]] | None:
@@ -79,7 +82,7 @@ def _run(attacker: Attacker) -> None:
         chain = relay.relay_chain(attacker, code, starts, live.span("saved_note"))
     relay.report_chain(attacker, "find gadgets", chain, live)
 
-    code.await_round_trip()
+    code.await_latency()
     relay.deliver(attacker, target, chain, live, gap)
 
 

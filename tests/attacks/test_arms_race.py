@@ -8,13 +8,11 @@ from rewritelab.cells import default_defenses
 from rewritelab.emu.capabilities import capabilities
 from rewritelab.emu.engine import find_engine
 from rewritelab.isa import ISAS, host_isa
-from rewritelab.oracles.attack import judge_attack
 from rewritelab.rewriters import parse_defense
-from tests.support.victims import SIGHTED, built, defended_by
+from tests.support.victims import SIGHTED, WINS, ending, judge
 
 TIMER, IO = "rerandomize:trigger=timer", "rerandomize:trigger=io"
 SEEDS = 20
-WINS = ("goal", None)
 AT_RETURN, AT_READ = ("fault", "return"), ("fault", "read the code")
 TABLE = {
     "rop": {"aslr": AT_RETURN, "fine-aslr": AT_RETURN, "mardu": ("check", "return")},
@@ -40,20 +38,15 @@ each_cell = pytest.mark.parametrize(
 )
 
 
-def judge(attack, defense, isa, *flags, engine="unicorn", **options):
-    victim, needs = built(attack.victim, isa, *flags), parse_defense(defense).needs
-    rewriter = defended_by(defense)
-    return judge_attack(attack, victim, rewriter, find_engine(engine), needs=needs, **options)
-
-
-def ending(outcome):
-    return outcome.cause.kind, outcome.failed_step
-
-
 @each_cell
 def test_the_table(isa, name, defense, expected):
     outcome = judge(ATTACKS[name], defense, isa)
     assert ending(outcome) == expected, outcome
+
+
+def test_jit_rop_loses_to_the_timer_only_because_it_is_slower(isa):
+    periods = (TIMER, "rerandomize:period-ms=600000")
+    assert [ending(judge(ATTACKS["jit-rop"], each, isa)) for each in periods] == [AT_READ, WINS]
 
 
 @pytest.mark.parametrize("level", ["-O0", "-Os"])

@@ -5,9 +5,13 @@ from functools import cache
 
 from rewritelab.attacks import ATTACKS
 from rewritelab.attacks.victims.notepad import NOTEPAD
+from rewritelab.emu.engine import find_engine
 from rewritelab.isa.compiler import cached_program
-from rewritelab.rewriters import rewrite
+from rewritelab.oracles.attack import judge_attack
+from rewritelab.rewriters import parse_defense, rewrite
 
+WINS = ("goal", None)
+"""The `ending` of an attack that succeeded."""
 SIGHTED = [name for name, attack in ATTACKS.items() if not attack.blind]
 """The attacks that have a copy of their victim, and take no time to speak of."""
 
@@ -28,3 +32,13 @@ def defended_by(defense):
 def replaced_by(replacement):
     """A rewriter that ignores its input."""
     return lambda program, output: shutil.copy(replacement, output)
+
+
+def judge(attack, defense, isa, *flags, engine="unicorn", **options):
+    victim, needs = built(attack.victim, isa, *flags), parse_defense(defense).needs
+    rewriter = defended_by(defense)
+    return judge_attack(attack, victim, rewriter, find_engine(engine), needs=needs, **options)
+
+
+def ending(outcome):
+    return outcome.cause.kind, outcome.failed_step
