@@ -12,6 +12,7 @@ namespace rewritelab::rewriters {
 
 struct PassContext {
   const Policy& policy;
+  bool is_dynamic;
   const Module& module;
   const RuntimeImage& runtime;
   const FreeTemporaries& free;

@@ -45,7 +45,7 @@ class Engine {
         module_(elf),
         free_(module_),
         runtime_(module_.listing.architecture, new_file().free_address()) {
-    passes_ = make_passes({policy_, module_, runtime_, free_, frames_});
+    passes_ = make_passes({policy_, request.is_dynamic(), module_, runtime_, free_, frames_});
     for (const Function& function : module_.functions) {
       concessions_.stay_reasons.push_back(function.obstacle);
     }

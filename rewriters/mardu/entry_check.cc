@@ -86,7 +86,8 @@ class EntryCheck final : public Pass {
 
   bool wants(Index index) const override {
     const Flow flow = listing_[index].flow;
-    return flow == Flow::kIndirectCall || flow == Flow::kIndirectJump || switches_stack(index);
+    return switches_stack(index) || ((flow == Flow::kIndirectCall || flow == Flow::kIndirectJump) &&
+                                     !has_constant_target(index));
   }
 
   void before(Index index, isa::Label, isa::Assembler& out) const override {
@@ -103,6 +104,16 @@ class EntryCheck final : public Pass {
   }
 
  private:
+  // The loader makes the place that holds it read-only before the program starts.
+  bool has_constant_target(Index index) const {
+    const Elf64_Phdr* sealed = listing_.elf.find_segment(PT_GNU_RELRO);
+    if (sealed == nullptr || !listing_[index].pc_relative || !context_.is_dynamic) return false;
+    const uint64_t place = listing_.decode(index).access;
+    const uint64_t end =
+        align_down(sealed->p_vaddr + sealed->p_memsz, listing_.architecture.largest_page_size);
+    return place >= sealed->p_vaddr && place + sizeof(uint64_t) <= end;
+  }
+
   bool switches_stack(Index index) const {
     return (context_.frames.roles[index] & Frames::kSwitchesStack) != 0;
   }

@@ -107,6 +107,15 @@ static void map_fixed(uintptr_t begin, uintptr_t end, int protection, int flags)
   }
 }
 
+// One call is much cheaper than a fault for each page. Older kernels refuse, which does no harm.
+static void populate(const struct placed_module* module, struct span span, int advice) {
+  enum { WORTHWHILE = 65536 };
+  const uintptr_t begin = (module->image + span.begin) & -4096UL;
+  if (span.end - span.begin < WORTHWHILE) return;
+  system_call(SYSCALL_MADVISE, (long)begin, (long)(module->image + span.end - begin), advice, 0, 0,
+              0);
+}
+
 static void fill_block(struct process* process, struct placed_module* module, uintptr_t first) {
   uint64_t mark = draw_below(&process->generator, UINT32_MAX);
   mark = mark << 32 | draw_below(&process->generator, UINT32_MAX);
@@ -115,6 +124,7 @@ static void fill_block(struct process* process, struct placed_module* module, ui
     map_fixed(module->block, module->block_end, PROTECT_READ_WRITE, MAP_POPULATED_MEMORY);
   }
   protect_span(module, module->record->bodies, PROTECT_READ);
+  if (module->is_new) populate(module, module->record->bodies, POPULATE_FOR_READING);
   copy_units(module, first, (uintptr_t)process + HIDDEN_BELOW);
   __atomic_store_n((uint64_t*)module->block, mark, __ATOMIC_RELEASE);
 }
@@ -140,6 +150,11 @@ void place_module(struct process* process, struct placed_module* module) {
   const struct fixup* fixups = TABLE(fixup, module, fixups);
   protect_segments(process, module, PROTECT_ALL);
   protect_span(module, record->stubs, PROTECT_ALL);
+  for (const struct span* segment = TABLE(span, module, segments);
+       module->is_new && segment < TABLE_END(span, module, segments); ++segment) {
+    populate(module, *segment, POPULATE_FOR_WRITING);
+  }
+  module->is_new = 0;
   mend_stationary(module, fixups, fixups + units[1].first_fixup);
   mend_stationary(module, fixups + units[module->unit_count].first_fixup,
                   TABLE_END(fixup, module, fixups));

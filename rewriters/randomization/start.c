@@ -83,6 +83,7 @@ __attribute__((noinline)) static void start_module(void) {
   if ((process->flags & LAYOUT_SCATTERS) != 0) {
     const uint32_t count = TABLE_END(unit, module, units) - TABLE(unit, module, units) - 1;
     module->unit_count = count;
+    module->is_new = 1;
     module->shifts = (int32_t*)map_hidden(3 * sizeof(int32_t) * count, MAP_UNRESERVED_MEMORY);
     module->previous = module->shifts + count;
     module->order = (uint32_t*)(module->previous + count);

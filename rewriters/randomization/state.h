@@ -13,6 +13,7 @@ struct placed_module {
   const struct layout_record* record;
   uintptr_t image;
   uint32_t unit_count;
+  int is_new;         // it has had no layout yet
   int32_t* shifts;    // by unit: how far it is from its template
   int32_t* previous;  // the same for the last layout
   uint32_t* order;    // the units, by their present addresses
