@@ -53,7 +53,7 @@ def compare(isa, defense, rounds, folder):
 
 
 def main():
-    options = parse_options(__doc__, ["shadow-stack", "relocate"])
+    options = parse_options(__doc__, ["shadow-stack", "mardu", "relocate"])
     with tempfile.TemporaryDirectory() as name:
         write_table(Path(name))
         for defense in options.part:
