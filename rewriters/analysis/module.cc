@@ -149,7 +149,10 @@ void Module::find_stray_edges() {
     if (slot.has(kReached)) from_entry = is_data = false;
     if (slot.has(kReached | kPadding)) continue;
     is_data = slot.has(kData) || (is_data && !slot.has(kCalled | kAddressTaken));
-    from_entry = !slot.has(kSuspect) && (from_entry || slot.has(kCalled | kAddressTaken | kStart));
+    // Within a described function, a number that looks like its address makes no new function.
+    const bool may_start =
+        slot.has(kCalled | kStart) || (slot.has(kAddressTaken) && !function_of(index)->described);
+    from_entry = !slot.has(kSuspect) && (from_entry || may_start);
     if (is_data || !listing.looks_clean(index)) continue;
 
     Index next = slot.falls_through() ? listing.next(index) : kNoIndex;
