@@ -2,6 +2,9 @@
 // SPDX-License-Identifier: MIT
 #include "rewriters/randomization/state.h"
 
+// Large blocks are made of these where the kernel has them: they are far quicker to map and to run.
+enum { HUGE_PAGE = 2 << 20 };
+
 const void* find_entry(const struct placed_module* module, struct span table, size_t entry_size,
                        uintptr_t offset) {
   const uint8_t* entries = (const uint8_t*)(module->image + table.begin);
@@ -68,8 +71,12 @@ static uintptr_t choose_places(struct process* process, struct placed_module* mo
     module->shifts[unit] = (int32_t)(place - units[unit].begin);
     place += units[unit + 1].begin - units[unit].begin;
   }
-  module->block = (module->image + first - UNIT_ALIGNMENT) & -process->page_size;
-  module->block_end = (module->image + place + process->page_size - 1) & -process->page_size;
+  const uintptr_t page = size < HUGE_PAGE / 2 ? process->page_size : HUGE_PAGE;
+  module->block = (module->image + first - UNIT_ALIGNMENT) & -page;
+  module->block_end = (module->image + place + page - 1) & -page;
+  if (module->block < module->image + region.begin) module->block = module->image + region.begin;
+  if (module->block_end > module->image + region.end)
+    module->block_end = module->image + region.end;
   return module->image + first;
 }
 
@@ -121,7 +128,11 @@ static void fill_block(struct process* process, struct placed_module* module, ui
   mark = mark << 32 | draw_below(&process->generator, UINT32_MAX);
   if (attach_block(process, module, mark)) return;
   if (!create_shared_block(process, module)) {
-    map_fixed(module->block, module->block_end, PROTECT_READ_WRITE, MAP_POPULATED_MEMORY);
+    const long size = (long)(module->block_end - module->block);
+    map_fixed(module->block, module->block_end, PROTECT_READ_WRITE,
+              size < HUGE_PAGE ? MAP_POPULATED_MEMORY : MAP_UNRESERVED_MEMORY);
+    if (size >= HUGE_PAGE)
+      system_call(SYSCALL_MADVISE, (long)module->block, size, USE_HUGE_PAGES, 0, 0, 0);
   }
   protect_span(module, module->record->bodies, PROTECT_READ);
   if (module->is_new) populate(module, module->record->bodies, POPULATE_FOR_READING);

@@ -90,6 +90,8 @@ static uintptr_t dispose(struct process* process, struct thread* thread, int sig
     if (information->value == OWN_SIGNAL_MARK && information->code == SENT_BY_TIMER)
       process->due = 1;
     if (information->value == OWN_SIGNAL_MARK && information->code < 0) return 0;
+    // Past the limit on queued signals, the kernel drops the mark and all else.
+    if (information->code == 0 && information->sender == 0) return 0;
     if ((blocked & signal_bit(signal)) != 0) {
       thread->holds_own_signal = 1;
       send_again(signal, information);
