@@ -31,6 +31,15 @@ class Limits:
     """Mappings of one emulated process; past it mmap fails, as past vm.max_map_count."""
 
 
+class Extent(NamedTuple):
+    """A part of a file."""
+
+    module: str
+    """The host path, without links."""
+    begin: int
+    end: int
+
+
 @dataclass(frozen=True)
 class Recording:
     """Asks the emulator for a record of the system calls."""
@@ -39,6 +48,14 @@ class Recording:
     """The names of calls that are of no interest."""
     callers_of: int | None = None
     """Find the callers of the call with this index in the record, and those of a death. Slow."""
+    apart: tuple[Extent, ...] = ()
+    """Code whose calls must not show to the rest of the guest.
+
+    It has its own random bytes, timer ids and room in the record, and its timers never move the
+    clock.
+    """
+    left_out_apart: frozenset[str] = frozenset()
+    """More names, for that code alone."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +101,19 @@ class FileChange(NamedTuple):
     content: bytes
 
 
+class Surroundings(NamedTuple):
+    """What is known of code in anonymous memory."""
+
+    below: Site
+    """The start of the nearest executable mapping of a file below it."""
+    distance: int
+    """From that start."""
+    lead: int
+    """How many of the bytes lie before the code's address."""
+    content: bytes
+    """The code, and up to 64 bytes on either side."""
+
+
 class Block(NamedTuple):
     """A straight run of instructions, and how often it ran."""
 
@@ -94,6 +124,12 @@ class Block(NamedTuple):
     size: int
     instructions: int
     executions: int
+    surroundings: Surroundings | None = None
+    """For anonymous memory that lies above a file's code.
+
+    After 100,000 anonymous blocks the rest have no size and no content, and are given the address
+    at which their unbroken run of anonymous mappings begins.
+    """
 
 
 @dataclass(frozen=True)
@@ -112,6 +148,7 @@ class Death:
     """Up to 16 bytes from that address on."""
     callers: tuple[Site, ...] = ()
     """The nearest first, if a `Recording` asked for them."""
+    surroundings: Surroundings | None = None
 
 
 class Unrunnable(NamedTuple):

@@ -31,6 +31,8 @@ class Call(NamedTuple):
     result: str
     arguments: tuple[str, ...]
     """Like the result, fields as calls/recorded_values.h describes them."""
+    blocked: int = 0
+    """The thread's signal mask when the call began."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Record:
         return tuple(self._parse(number, line) for number, line in enumerate(lines))
 
     def _parse(self, number: int, line: str) -> Call:
-        thread, name, module, offset, signal, position, result, *arguments = line.split("\t")
+        thread, name, module, offset, signal, position, blocked, result, *rest = line.split("\t")
         site = Site(self.modules[int(module)], int(offset))
-        return Call(number, thread, name, site, int(signal), int(position), result, (*arguments,))
+        return Call(
+            number, thread, name, site, int(signal), int(position), result, (*rest,), int(blocked)
+        )

@@ -14,7 +14,16 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from rewritelab.emu.engine import Engine, Launch, plain_ending
-from rewritelab.emu.guest import Block, Death, FileChange, Guest, Observation, Recording, Unrunnable
+from rewritelab.emu.guest import (
+    Block,
+    Death,
+    FileChange,
+    Guest,
+    Observation,
+    Recording,
+    Surroundings,
+    Unrunnable,
+)
 from rewritelab.emu.record import Record, Site
 from rewritelab.isa import Isa
 from rewritelab.isa.errors import BadInput, LabError
@@ -59,6 +68,8 @@ def _options(guest: Guest, isa: Isa, descriptors: tuple[int, ...]) -> dict[str, 
         "mapping_gap": [guest.mapping_gap],
         "record": [int(guest.recording is not None)],
         "unrecorded": sorted(recording.left_out),
+        "apart": [field for extent in recording.apart for field in extent],
+        "unrecorded_apart": sorted(recording.left_out_apart),
         "callers_of": [] if recording.callers_of is None else [recording.callers_of],
         "memory_limit": [min(limits.memory, _LARGEST)],
         "output_limit": [min(limits.output, _LARGEST)],
@@ -84,6 +95,20 @@ def _unpack(file: IO[bytes]) -> dict[str, list[list[bytes]]]:
             records[kind.decode()].append(fields)
     except struct.error:
         return records
+
+
+def _surroundings(fields: list[bytes]) -> Surroundings | None:
+    module, offset, distance, lead, content = fields
+    below = Site(os.fsdecode(module), int(offset))
+    return Surroundings(below, int(distance), int(lead), content) if module else None
+
+
+def _blocks(records: dict[str, list[list[bytes]]]) -> Iterator[Block]:
+    around = map(_surroundings, records["around_block"])
+    for name, *numbers in records["block"]:
+        offset, size, instructions, executions = map(int, numbers)
+        surroundings = None if name else next(around)
+        yield Block(os.fsdecode(name), offset, size, instructions, executions, surroundings)
 
 
 def _observe(guest: Guest, results: IO[bytes], returncode: int) -> Observation:
@@ -114,10 +139,10 @@ def _observe(guest: Guest, results: IO[bytes], returncode: int) -> Observation:
             int(offset),
             code,
             sites("death_caller"),
+            _surroundings(records["around_death"][0]),
         )
         for why, address, module, offset, code in records["death"]
     )
-    blocks = (Block(os.fsdecode(name), *map(int, numbers)) for name, *numbers in records["block"])
     ((calls, extent),) = records["calls"]
     record = Record(calls, texts("module"), extent == b"whole", sites("caller"))
     return Observation(
@@ -130,7 +155,7 @@ def _observe(guest: Guest, results: IO[bytes], returncode: int) -> Observation:
         },
         unsupported=texts("unsupported"),
         denied=texts("denied"),
-        profile=tuple(blocks) if guest.profile else None,
+        profile=tuple(_blocks(records)) if guest.profile else None,
         death=next(deaths, None) if ending.signal else None,
         unrunnable=tuple(Unrunnable(*map(os.fsdecode, each)) for each in records["unrunnable"]),
         record=record if guest.recording else None,

@@ -7,16 +7,16 @@ import os
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
 from rewritelab.emu.guest import Block
 from rewritelab.isa.elf import ElfFile
+from rewritelab.oracles.copies import ADDED_CODE, Template
 from rewritelab.rewriters.report import Function, Manifest
 
 _VDSO = "[vdso]"
-ADDED_CODE = ".rewritelab.text"
-"""How the names of the sections with the runtime and the moved code begin."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Coverage:
     functions: int | None = None
     protected: int | None = None
     executed: int | None = None
-    """Protected functions that ran."""
+    """Protected functions that ran; a lower bound if they ran as copies."""
     instructions: int | None = None
     """All that were executed, but for the dynamic loader's, the vDSO's and the runtime's."""
     protected_instructions: int | None = None
@@ -57,16 +57,19 @@ def measure_coverage(
     if modules is None:
         return Coverage(instructions=total)
     functions = protected = executed = inside = 0
+    above = _by_file_below(blocks.get("", ()))
     for elf, manifest in modules:
         own = [function for function in manifest.functions if function.reason is None]
-        its_blocks = blocks.get(os.path.realpath(elf.path), ())
+        path = os.path.realpath(elf.path)
+        its_blocks = blocks.get(path, ())
         ran, instructions = _count(elf, own, its_blocks)
+        copies, copied = _count_copies(Template(elf, manifest.functions), above.get(path, ()))
         if total is not None:
             total -= _in_runtime(elf, manifest, its_blocks)
         functions += len(manifest.functions)
         protected += len(own)
-        executed += ran
-        inside += instructions
+        executed += len(ran | copies) or int(copied > 0)
+        inside += instructions + copied
     if profile is None:
         return Coverage(functions, protected)
     return Coverage(functions, protected, executed, total, inside)
@@ -82,21 +85,67 @@ def blocks_by_module(profile: Sequence[Block]) -> dict[str, list[Block]]:
     return blocks
 
 
-def _in_runtime(rewritten: ElfFile, manifest: Manifest, blocks: Sequence[Block]) -> int:
-    """The instructions executed in the added code that lies below the first moved function."""
+def runtime_offsets(rewritten: ElfFile, manifest: Manifest) -> list[range]:
+    """Where the file has the added code that lies below the first moved function."""
     end = min((each.moved_address for each in manifest.functions if each.moved_size), default=0)
-    offsets = [
-        range(part.offset, part.offset + min(part.file_size, end - part.address))
+    return _added_between(rewritten, 0, end)
+
+
+def _stub_offsets(rewritten: ElfFile, manifest: Manifest) -> list[range]:
+    """The same, above the last one."""
+    ends = [each.moved_address + each.moved_size for each in manifest.functions if each.moved_size]
+    return _added_between(rewritten, max(ends), 1 << 64) if ends else []
+
+
+def _added_between(rewritten: ElfFile, begin: int, end: int) -> list[range]:
+    parts = (
+        range(
+            part.offset + max(begin - part.address, 0),
+            part.offset + min(part.file_size, end - part.address),
+        )
         for part in rewritten.sections
         if part.name.startswith(ADDED_CODE)
-    ]
+    )
+    return [part for part in parts if part]
+
+
+def _in_runtime(rewritten: ElfFile, manifest: Manifest, blocks: Sequence[Block]) -> int:
+    offsets = (*runtime_offsets(rewritten, manifest), *_stub_offsets(rewritten, manifest))
     inside = (block for block in blocks if any(block.offset in each for each in offsets))
     return sum(block.instructions * block.executions for block in inside)
 
 
+def _by_file_below(anonymous: Sequence[Block]) -> dict[str, list[Block]]:
+    real = cache(os.path.realpath)
+    blocks: dict[str, list[Block]] = {}
+    for block in anonymous:
+        if block.surroundings:
+            blocks.setdefault(real(block.surroundings.below.module), []).append(block)
+    return blocks
+
+
+def _count_copies(template: Template, blocks: Sequence[Block]) -> tuple[set[Function], int]:
+    """As `_count`, for bodies that ran in the region. What may be unprotected counts as that."""
+    pairs = [
+        (block, copy)
+        for block in blocks
+        if block.surroundings and (copy := template.copy_of(block.surroundings, block.size))
+    ]
+    ran = set()
+    inside = 0
+    functions = template.identify([copy for _, copy in pairs])
+    for (block, copy), function in zip(pairs, functions, strict=True):
+        if function.reason if function else template.may_be_unprotected(copy):
+            continue
+        inside += block.instructions * block.executions
+        if function:
+            ran.add(function)
+    return ran, inside
+
+
 def _count(
     rewritten: ElfFile, protected: Sequence[Function], blocks: Sequence[Block]
-) -> tuple[int, int]:
+) -> tuple[set[Function], int]:
     """The protected functions of one module that ran, and the instructions executed in them."""
     ranges = sorted(_ranges(protected), key=lambda part: part.start)
     starts = [part.start for part in ranges]
@@ -119,7 +168,7 @@ def _count(
                 inside += count * block.executions
                 if function := ranges[index].body_of:
                     ran.add(function)
-    return len(ran), inside
+    return ran, inside
 
 
 def _ranges(functions: Sequence[Function]) -> Iterator[_Range]:

@@ -51,7 +51,7 @@ class Culprits:
             return None
         again = self.stage.run_rewritten(self.seed, callers_of=_NO_CALL).death
         callers = again.callers if again and replace(again, callers=()) == death else ()
-        return Crash(death.why, self.locator.locate(Site(death.module, death.offset), callers))
+        return Crash(death.why, self.locator.locate(self.locator.site_of(death), callers))
 
     def _of_output(self, found: Divergence, crash: Crash | None, *, deep: bool) -> Location | None:
         if found.kind != "status":

@@ -13,12 +13,13 @@ from functools import cache
 from itertools import groupby
 from pathlib import Path
 
+from rewritelab.emu.guest import Death
 from rewritelab.emu.program_headers import program_headers
 from rewritelab.emu.record import Site
 from rewritelab.isa.elf import ElfFile, read_elf
 from rewritelab.isa.errors import BadInput
 from rewritelab.oracles.candidate import Candidate
-from rewritelab.oracles.coverage import ADDED_CODE
+from rewritelab.oracles.copies import ADDED_CODE, Template, image_base
 from rewritelab.rewriters import read_manifest
 from rewritelab.rewriters.report import Function
 
@@ -26,7 +27,6 @@ _MAP_ENTRY = struct.Struct("<IIHH")
 """rewriters/runtime/module.h has the layout, and the kinds."""
 _MAP_ORIGINAL, _MAP_COPY = 0, 1
 _PT_GNU_EH_FRAME = 0x6474E550
-_PAGE = 4096
 _SAME_CODE = 16
 """Bytes that must be unchanged for an instruction in another rewriter's file to be original."""
 
@@ -73,6 +73,8 @@ class Locator:
             return (
                 any(0 <= address - part.address < part.file_size for part in added)
                 and self._moved_function(site, address) is None
+                # A stub holds the program's own system call, between calls of the runtime.
+                and _mapped(elf, address)[1] != _MAP_COPY
             )
         source = self._source(site)
         return not source or not any(
@@ -87,6 +89,18 @@ class Locator:
         first, *rest = (place for place, _ in groupby(map(self.place, (site, *callers))))
         return Location(first.module, first.address, first.function, tuple(rest))
 
+    def site_of(self, death: Death) -> Site:
+        """In a body's copy, the same instruction in the file, if its bytes tell which that is."""
+        around = death.surroundings
+        if around and (elf := self._rewritten.get(module := self._real(around.below.module))):
+            template = Template(elf, self._functions(module))
+            copy = template.copy_of(around, 1)
+            address = template.original_of(copy) if copy else None
+            for segment in elf.segments:
+                if address and 0 <= address - segment.address < segment.file_size:
+                    return Site(around.below.module, segment.offset + address - segment.address)
+        return Site(death.module, death.offset)
+
     def place(self, site: Site) -> Place:
         if not site.module:
             return Place()
@@ -99,7 +113,7 @@ class Locator:
         if address is None:
             return Place()
         if self.is_listed(site):
-            before = _before_moving(elf, address)
+            before, _ = _mapped(elf, address)
             if before is None and not self.is_added(site):
                 function = self._moved_function(site, address)
                 before = function.address if function else address
@@ -152,14 +166,14 @@ def _code(elf: ElfFile, address: int) -> bytes:
     return b""
 
 
-def _before_moving(elf: ElfFile, address: int) -> int | None:
-    """By the map that the file carries for its signal handlers."""
+def _mapped(elf: ElfFile, address: int) -> tuple[int | None, int]:
+    """The address before moving and its kind, by the file's map for its signal handlers."""
     tables = elf.section(".rewritelab.tables")
     ends = [header.address for _, header in program_headers(elf, _PT_GNU_EH_FRAME)]
     if tables is None or not ends:
-        return None
+        return None, _MAP_ORIGINAL
     data = elf.contents(tables)[: ends[0] - tables.address]
-    base = min(segment.address for segment in elf.segments) // _PAGE * _PAGE
+    base = image_base(elf)
 
     def entry(index: int) -> tuple[int, ...]:
         return _MAP_ENTRY.unpack_from(data, index * _MAP_ENTRY.size)
@@ -167,8 +181,8 @@ def _before_moving(elf: ElfFile, address: int) -> int | None:
     count = len(data) // _MAP_ENTRY.size
     index = bisect_right(range(count), address - base, key=lambda i: entry(i)[0])
     if index == 0:
-        return None
+        return None, _MAP_ORIGINAL
     start, original, _, kind = entry(index - 1)
     if kind == _MAP_ORIGINAL:
-        return None
-    return original + (address - start if kind == _MAP_COPY else base)
+        return None, kind
+    return original + (address - start if kind == _MAP_COPY else base), kind

@@ -7,11 +7,16 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from rewritelab.emu.guest import Block
+from rewritelab.emu.guest import Block, Extent
 from rewritelab.isa.elf import ElfFile
 from rewritelab.isa.sysroots import HOST_ROOT, find_sysroot, resolve_inside
 from rewritelab.oracles.candidate import Candidate
-from rewritelab.oracles.coverage import Coverage, blocks_by_module, measure_coverage
+from rewritelab.oracles.coverage import (
+    Coverage,
+    blocks_by_module,
+    measure_coverage,
+    runtime_offsets,
+)
 from rewritelab.rewriters import read_manifest
 from rewritelab.rewriters.report import Manifest
 
@@ -37,6 +42,18 @@ class Modules:
         elif own := read_manifest(candidate.program):
             libraries = ((elf, read_manifest(elf)) for elf in candidate.libraries)
             self._listed = [(candidate.program, own), *((e, m) for e, m in libraries if m)]
+
+    @property
+    def defense(self) -> str | None:
+        """As the program's manifest names it."""
+        return self._listed[0][1].defense if self._listed else None
+
+    def runtimes(self) -> tuple[Extent, ...]:
+        return tuple(
+            Extent(os.path.realpath(elf.path), part.start, part.stop)
+            for elf, manifest in self._listed or ()
+            for part in runtime_offsets(elf, manifest)
+        )
 
     def coverage(self, profile: _Profile) -> Coverage:
         return measure_coverage(self._listed, profile, self._loaders)

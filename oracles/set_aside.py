@@ -29,6 +29,8 @@ UNRECORDED = _names(
     # Clocks and random bytes, which show in what the program does with them
     " clock_gettime gettimeofday time times getrusage getcpu getrandom"
 )
+UNRECORDED_IN_RUNTIME = _names("getpid gettid geteuid rt_sigprocmask")
+"""The lab's own runtimes make these around each call of the program."""
 _OPENS = _names("open openat")
 _LOOKS_AT_NAME = _names(
     "stat lstat newfstatat statx statfs access faccessat faccessat2 readlink readlinkat getcwd"
@@ -46,6 +48,10 @@ _WAITS = _names(
 )
 _INTERVAL_TIMER_SIGNALS = {"=0": 14, "=1": 26, "=2": 27}
 
+_SHARED_MEMORY = _names("shmat shmctl")
+_IPC_STAT = "=2"
+_SA_SIGINFO, _SA_RESETHAND = 0x4, 0x8000_0000
+
 _LOADER = re.compile(r"ld(64)?(-.*)?\.so(\.\d+)*")
 _MUSL = re.compile(r"ld-musl-.*|libc\.so")
 _LIBRARY = re.compile(r'\.so(\.[^/]*)?"$|/ld-musl-[^/]*\.path"$')
@@ -61,7 +67,7 @@ class Step(NamedTuple):
 
     call: Call
     key: tuple[str, ...]
-    """Its name, arguments and result, without the numbers of descriptors and timers."""
+    """Its name, arguments and result, without the numbers of descriptors, timers and segments."""
     files: tuple[int, ...]
     """Tells apart open files of one name, by the order in which the thread first used them."""
     optional: bool
@@ -81,7 +87,11 @@ class Descriptor(NamedTuple):
 
 
 class SetAside:
-    """What the runtime made for itself is what the rewrite makes more of than the original."""
+    """What the runtime made for itself is what the rewrite makes more of than the original.
+
+    One of the lab's runtimes that takes a signal also stands in for the calls that set actions and
+    masks. Those are then compared by their effect: the mask with which each other call is made.
+    """
 
     def __init__(
         self,
@@ -89,6 +99,8 @@ class SetAside:
         rewritten: Record,
         is_added: Callable[[Site], bool],
         variables: Collection[str],
+        *,
+        is_ours: bool = False,
     ) -> None:
         self._is_added = is_added
         self._variables = tuple(f'e"{name}=' for name in variables)
@@ -99,6 +111,9 @@ class SetAside:
         added = (_signal(call) for call in handlers if is_added(call.site))
         self._signals = {signal for signal in added if signal and signal in surplus}
         self._mask = ~sum(1 << signal - 1 for signal in self._signals)
+        self._stands_in = is_ours and bool(self._signals)
+        installed = filter(_installs_handler, original.calls)
+        self._one_shots = {_signal(call) for call in installed if _flags(call) & _SA_RESETHAND}
 
     def steps(self, record: Record, *, rewritten: bool) -> dict[str, list[Step]]:
         """By thread."""
@@ -126,6 +141,8 @@ class SetAside:
         for call in record.calls:
             if call.name == "rt_sigaction" and _signal(call) in self._signals:
                 continue
+            if self._stands_in and _shows_in_masks_alone(call):
+                continue
             if _only_looks(call):
                 first = call.arguments[0]
                 path = next((field for field in call.arguments if field[0] == "p"), "")
@@ -152,7 +169,7 @@ class SetAside:
                 yield call
 
     def _is_harmless(self, call: Call, own: set[str]) -> bool:
-        """Also adds to `own` the open files and the timers that it makes."""
+        """Also adds to `own` the open files, timers and segments that it makes."""
         name, arguments = call.name, call.arguments
         descriptors = _descriptors(call)
         if name in _MAKES_DESCRIPTOR or (
@@ -164,13 +181,24 @@ class SetAside:
             return True
         if name in _ASKS or name in _LOOKS_AT_NAME or name == "rt_sigprocmask":
             return True
+        if name == "rt_sigaction" and self._stands_in:
+            return arguments[1] == "=SIG_DFL" and _signal(call) in self._one_shots
         if name in ("prlimit64", "rt_sigaction"):
             return arguments[2 if name == "prlimit64" else 1] == "=NULL"
         if name in _SENDS_SIGNAL:
             # A process's lineage begins that of all its threads, and of its children.
             target = arguments[0].removeprefix("=thread ")
             is_ours = name == "tkill" or f"{call.thread}.".startswith(f"{target}.")
-            return is_ours and _signal(call) in self._signals
+            # Related processes have the same runtime, which can name their threads one by one.
+            is_ours |= self._stands_in and name in ("tgkill", "rt_tgsigqueueinfo")
+            asks = name == "tgkill" and _signal(call) == 0
+            return asks or (is_ours and _signal(call) in self._signals)
+        if name == "shmget":
+            if harmless := int(arguments[0][1:], 0) == 0:
+                own.add(f"m{call.result}")
+            return harmless
+        if name in _SHARED_MEMORY:
+            return f"m{arguments[0]}" in own or (name == "shmctl" and arguments[1] == _IPC_STAT)
         if name == "setitimer":
             return _INTERVAL_TIMER_SIGNALS.get(arguments[0]) in self._signals
         if name == "timer_create":
@@ -189,8 +217,17 @@ class SetAside:
     def _key(self, call: Call) -> tuple[str, ...]:
         # The first argument of select is one more than a descriptor's number.
         arguments = call.arguments[call.name in ("select", "pselect6") :]
+        result = call.result
+        if call.name in _SHARED_MEMORY:
+            arguments = arguments[1:]
+        elif call.name == "shmget" and result[1:].isdigit():
+            result = "=_"
+        if self._stands_in and _installs_handler(call):
+            arguments = (*arguments[:2], f"={_flags(call) & ~(_SA_SIGINFO | _SA_RESETHAND):#x}")
+        elif self._stands_in and call.name not in ("rt_sigaction", "exit"):
+            arguments = (*arguments, f"s{call.blocked:#x}")
         key = [call.name]
-        for field in (*arguments, call.result):
+        for field in (*arguments, result):
             match field[0]:
                 case "d":
                     key.append("d" + Descriptor.of(field).path)
@@ -222,6 +259,16 @@ def _files_made(record: Record) -> Counter[str]:
 
 def _installs_handler(call: Call) -> bool:
     return call.name == "rt_sigaction" and call.arguments[1] == "=a handler" and call.result == "=0"
+
+
+def _flags(handler: Call) -> int:
+    return int(handler.arguments[2][1:], 0)
+
+
+def _shows_in_masks_alone(call: Call) -> bool:
+    if call.name == "rt_sigaction":
+        return call.arguments[1] == "=NULL" or call.result != "=0"
+    return call.name == "rt_sigprocmask"
 
 
 def _signal(call: Call) -> int | None:

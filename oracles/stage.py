@@ -20,9 +20,9 @@ from rewritelab.isa.files import write_file
 from rewritelab.oracles import landlock
 from rewritelab.oracles.addresses import padded, with_loader
 from rewritelab.oracles.candidate import Candidate, is_libraries_name
-from rewritelab.oracles.modules import find_loader
+from rewritelab.oracles.modules import Modules, find_loader
 from rewritelab.oracles.scratch import COPY_LIMIT, Scratch
-from rewritelab.oracles.set_aside import UNRECORDED
+from rewritelab.oracles.set_aside import UNRECORDED, UNRECORDED_IN_RUNTIME
 from rewritelab.oracles.trees import (
     Budget,
     TooLarge,
@@ -97,6 +97,7 @@ class _ContainedStage(Stage):
         self._homes = (guest.program.resolve().parent, sides[1].program.path.resolve().parent)
         self._guest = replace(guest, readable=(*guest.readable, *self._homes, *sides[1].readable))
         self._engine, self._stdin, self._space = engine, stdin, space
+        self._runtimes = Modules(self._candidate, guest.sysroot).runtimes()
 
     def run_original(
         self, seed: int, shift: int = 0, *, schedule: int = 0, callers_of: int | None = None
@@ -123,7 +124,8 @@ class _ContainedStage(Stage):
         return stage
 
     def _run(self, guest: Guest, schedule: int, callers_of: int | None) -> Observation:
-        guest = replace(guest, schedule=schedule, recording=Recording(UNRECORDED, callers_of))
+        recording = Recording(UNRECORDED, callers_of, self._runtimes, UNRECORDED_IN_RUNTIME)
+        guest = replace(guest, schedule=schedule, recording=recording)
         return run_guest(self._engine, guest, self._stdin)
 
     def obstacle(self) -> str | None:

@@ -152,6 +152,8 @@ def _in_order(ours: _Run, theirs: _Run) -> Mismatch | None:
         expected, made = _align(ours.threads.get(thread, []), theirs.threads.get(thread, []))
         if (expected and made) or (expected and theirs.whole) or (made and ours.whole):
             texts = [describe_call(call) if call else "no more calls" for call in (expected, made)]
+            if expected and made and texts[0] == texts[1] and expected.blocked != made.blocked:
+                texts = [_with_mask(expected), _with_mask(made)]
             if call := expected or made:
                 divergence = Divergence(
                     "syscall", texts[0], texts[1], thread=thread, call=call.name
@@ -281,6 +283,10 @@ def describe_call(call: Call) -> str:
     arguments = ", ".join(map(_describe_field, call.arguments))
     arguments = arguments.replace("[, ]", "[]").replace("[, ", "[").replace(", ]", "]")
     return f"{call.name}({arguments}) = {_describe_field(call.result)}"
+
+
+def _with_mask(call: Call) -> str:
+    return f"{describe_call(call)}, with the signal mask {call.blocked:#x}"
 
 
 def _describe_field(text: str) -> str:

@@ -5,18 +5,19 @@
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import islice
 from pathlib import Path
 from typing import Literal
 
+from rewritelab.emu.capabilities import CAPABILITIES, capabilities
 from rewritelab.emu.engine import Engine
 from rewritelab.emu.guest import Guest, Observation
 from rewritelab.isa import Isa
 from rewritelab.isa.elf import ElfFile, read_elf
-from rewritelab.isa.errors import BadInput, Refusal
+from rewritelab.isa.errors import BadInput, LabError, Refusal
 from rewritelab.oracles.candidate import Candidate, Source, make_candidate
 from rewritelab.oracles.coverage import Coverage
 from rewritelab.oracles.culprits import Crash, Culprits
@@ -39,7 +40,7 @@ from rewritelab.oracles.set_aside import SetAside
 from rewritelab.oracles.stage import Stage, make_stage
 from rewritelab.oracles.system_calls import Mismatch, compare_calls, describe_call, first_mismatch
 from rewritelab.oracles.trees import temporary_folder
-from rewritelab.rewriters import parse_defense
+from rewritelab.rewriters import parse_defense, read_manifest
 
 EXTERNAL = "external"
 """The defense's name when the rewritten file was handed to us."""
@@ -135,7 +136,7 @@ def verify(
             if obstacle:
                 results[index] = replace(results[index], reason=obstacle)
                 continue
-            trial = _Trial(stage, guest, original, candidate)
+            trial = _Trial(engine, stage, guest, original, candidate)
             result = results[index] = _judge(results[index], trial)
             if len(engines) > 1 and result.original and result.verdict is not Verdict.UNTESTABLE:
                 run = stage.portable(result.original)
@@ -204,6 +205,7 @@ def _judge(result: Verification, trial: "_Trial") -> Verification:
 class _Trial:
     """One rewrite on one stage."""
 
+    engine: Engine
     stage: Stage
     guest: Guest
     original: ElfFile
@@ -228,7 +230,7 @@ class _Trial:
             rewritten=after,
             coverage=modules.coverage(after.profile),
             unprotected=modules.unprotected(after.profile),
-            notes=(*result.notes, *modules.notes(after.profile)),
+            notes=(*result.notes, *modules.notes(after.profile), *self._untested(modules)),
         )
         locator = Locator(self.original, candidate, before.record.modules if before.record else ())
         culprits = Culprits(stage, guest.seed, locator, before, after)
@@ -252,6 +254,21 @@ class _Trial:
         if idle := _why_not_applied(result.coverage, candidate.unchanged):
             return replace(result, verdict=Verdict.NOT_APPLIED, reason=idle)
         return replace(result, verdict=Verdict.EQUIVALENT)
+
+    def _untested(self, modules: Modules) -> Iterator[str]:
+        try:
+            needs = parse_defense(modules.defense or "none").needs
+        except BadInput:
+            return  # a later release's defense
+        engine = self.engine
+        for name in sorted(needs):
+            try:
+                if name in capabilities(engine, self.original.isa):
+                    continue
+                lack = f"{engine.name} lacks the capability {name} here"
+            except LabError:
+                lack = f"whether {engine.name} has the capability {name} is unknown"
+            yield f"{lack} ({CAPABILITIES[name]}), so that part of the defense counts as untested"
 
     def _judge_outputs(
         self, result: Verification, found: tuple[Divergence, ...], culprits: Culprits
@@ -295,7 +312,9 @@ class _Trial:
         ours, theirs = culprits.before.record, culprits.after.record
         if ours is None or theirs is None:
             return None
-        return SetAside(ours, theirs, culprits.locator.is_added, self.candidate.environment)
+        is_ours = read_manifest(self.candidate.program) is not None
+        is_added, variables = culprits.locator.is_added, self.candidate.environment
+        return SetAside(ours, theirs, is_added, variables, is_ours=is_ours)
 
     def _garbled_call(self, culprits: Culprits) -> Mismatch | None:
         """A call that the engine lacks and that only a fault explains. A runtime may need one."""

@@ -1,6 +1,7 @@
 // The record of a run's system calls: one line for each, in the order in which they ended.
 //
-//   thread, name, module, offset, the signal that cut it short, file position, result, arguments…
+//   thread, name, module, offset, the signal that cut it short, file position, the signals that
+//   were blocked when it began, result, arguments…
 //
 // Tabs part the fields; recorded_values.h describes the last two. The module, an index into
 // Outcome::modules, and the offset say where the instruction lies. The position is where a regular
@@ -24,18 +25,24 @@ class Recorder {
  private:
   struct Begun {
     Origin site;
+    uint64_t blocked;
     std::vector<Origin> callers;
     std::vector<std::string> arguments;
   };
 
   bool wanted(const Call& call) const;
+  bool is_apart(const Origin& site);
 
   Kernel& kernel_;
   RecordedValues values_;
-  std::vector<bool> unrecorded_;  // by number
+  std::vector<bool> unrecorded_, unrecorded_apart_;  // by number
+  std::map<std::string, std::string> real_paths_;
   std::map<const Thread*, Begun> begun_;
   std::map<std::string, size_t> modules_;
-  uint64_t count_ = 0;
+  struct Used {
+    uint64_t calls = 0, bytes = 0;
+  };
+  Used used_, used_apart_;
 };
 
 }  // namespace rewritelab::emu

@@ -58,7 +58,8 @@ Result sys_getrandom(Thread& thread, Buffer buffer, uint64_t size, uint32_t flag
   require((flags & ~(GRND_NONBLOCK | GRND_RANDOM | kInsecure)) == 0, EINVAL);
   Bytes bytes(thread.memory().accessible(buffer, std::min(size, kMostAtOnce), Access::write));
   require(!bytes.empty() || size == 0, EFAULT);
-  thread.kernel.random_bytes(thread, flags, bytes);
+  constexpr uint32_t kApart = 1 << 8;
+  thread.kernel.random_bytes(thread, flags | (thread.call.apart ? kApart : 0), bytes);
   thread.memory().write(buffer, bytes);
   return std::ssize(bytes);
 }

@@ -183,7 +183,8 @@ Result sys_timer_create(Thread& thread, int clock, Pointer<Notification> pointer
   Process& process = thread.process;
   kind_of(clock);
   require(process.timers.size() < process.limits[RLIMIT_SIGPENDING].soft, EAGAIN);
-  const int id = process.next_timer;
+  int id = thread.call.apart ? Timer::kFirstApart : process.next_timer;
+  while (process.timers.contains(id)) ++id;
   const Notification how = pointer
                                ? thread.memory().load(pointer)
                                : Notification{static_cast<uint64_t>(id), SIGALRM, SIGEV_SIGNAL, 0};
@@ -201,7 +202,8 @@ Result sys_timer_create(Thread& thread, int clock, Pointer<Notification> pointer
     timer.signal = how.signal;
   }
   thread.memory().store(result, id);
-  process.timers[process.next_timer++] = timer;
+  process.timers[id] = timer;
+  if (!thread.call.apart) process.next_timer = id + 1;
   return 0;
 }
 

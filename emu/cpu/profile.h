@@ -9,6 +9,18 @@
 
 namespace rewritelab::emu {
 
+// What is known of code in anonymous memory, which has no file to tell what it is.
+struct Surroundings {
+  std::string module;     // of the nearest executable mapping of a file below it, if there is one
+  uint64_t offset = 0;    // where that mapping starts in the file
+  uint64_t distance = 0;  // from that start
+  uint32_t lead = 0;      // how many of the bytes lie before the address
+  std::string bytes;
+  auto operator<=>(const Surroundings&) const = default;
+};
+// Empty unless the address lies in executable anonymous memory.
+Surroundings surroundings_of(AddressSpace& memory, uint64_t address, uint32_t size);
+
 class Profile {
  public:
   struct Block {
@@ -16,6 +28,7 @@ class Profile {
     uint64_t offset;     // the address itself for anonymous memory
     uint32_t size;
     uint32_t instructions;
+    Surroundings surroundings;
     auto operator<=>(const Block&) const = default;
   };
 
@@ -26,7 +39,7 @@ class Profile {
     ++*recent.executions;
     return true;
   }
-  void count(const AddressSpace& memory, uint64_t address, uint32_t size, uint32_t instructions);
+  void count(AddressSpace& memory, uint64_t address, uint32_t size, uint32_t instructions);
   // The code at this address may now be another block.
   void forget_address(uint64_t address) { recent_[slot(address)] = {}; }
 
@@ -44,6 +57,7 @@ class Profile {
 
   std::vector<Recent> recent_ = std::vector<Recent>(kSlots);
   std::map<Block, uint64_t> executions_;
+  size_t anonymous_blocks_ = 0;
 };
 
 // Where the byte at an address came from.

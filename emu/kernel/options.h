@@ -28,6 +28,13 @@ struct Options {
   uint64_t mapping_gap = 0;
   bool record = false;
   std::vector<std::string> unrecorded;  // names of system calls
+  // Code whose calls must not show to the rest: see Call::apart.
+  struct Extent {
+    std::string module;   // the host's path, without links
+    uint64_t begin, end;  // in that file
+  };
+  std::vector<Extent> apart;
+  std::vector<std::string> unrecorded_apart;  // more names, for that code alone
   // Follow function calls, to give the callers of a death and of the recorded call of this index.
   std::optional<uint64_t> callers_of;
   uint64_t memory_limit = uint64_t{2} << 30;

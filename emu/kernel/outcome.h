@@ -18,6 +18,7 @@ struct Death {
   std::string module;
   uint64_t offset;
   Bytes code;
+  Surroundings surroundings;
 };
 
 struct Outcome {

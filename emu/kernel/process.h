@@ -53,6 +53,9 @@ struct Call {
   // if it blocks again it is interrupted.
   bool interrupted = false;
   int cut_short_by = 0;  // the signal whose handler ended it
+  // Made by code in Options::apart. That has its own random bytes, timer ids and room in the
+  // record, and its timers leave the clock alone.
+  bool apart = false;
   Deadline deadline;
   // Bytes moved so far. If not zero, an interrupted call returns this instead of EINTR.
   uint64_t progress = 0;
@@ -126,6 +129,8 @@ struct ResourceLimit {
 };
 
 struct Timer {
+  static constexpr int kFirstApart = 1 << 30;  // the id
+
   Deadline deadline;
   int64_t interval = 0;
   int clock = 0;

@@ -42,6 +42,11 @@ class RecordReader {
   size_t at_ = 0;
 };
 
+void write_surroundings(int descriptor, std::string_view kind, const Surroundings& around) {
+  write_record(descriptor, {kind, around.module, to_string(around.offset),
+                            to_string(around.distance), to_string(around.lead), around.bytes});
+}
+
 void write_outcome(int descriptor, const Outcome& outcome) {
   if (!outcome.limit.empty()) {
     write_record(descriptor, {"limit", outcome.limit});
@@ -51,6 +56,7 @@ void write_outcome(int descriptor, const Outcome& outcome) {
   if (const auto& death = outcome.death) {
     write_record(descriptor, {"death", death->why, to_string(death->address), death->module,
                               to_string(death->offset), text(death->code)});
+    write_surroundings(descriptor, "around_death", death->surroundings);
   }
   write_record(descriptor, {"calls", outcome.calls, outcome.calls_left_out ? "partial" : "whole"});
   for (const std::string& module : outcome.modules) write_record(descriptor, {"module", module});
@@ -95,6 +101,7 @@ Options read_options(int descriptor) {
                   .mapping_gap = number("mapping_gap"),
                   .record = number("record") != 0,
                   .unrecorded = records.at("unrecorded"),
+                  .unrecorded_apart = records.at("unrecorded_apart"),
                   .memory_limit = number("memory_limit"),
                   .output_limit = number("output_limit"),
                   .thread_limit = number("thread_limit"),
@@ -102,6 +109,9 @@ Options read_options(int descriptor) {
                   .mapping_limit = number("mapping_limit")};
   for (const std::string& word : records.at("descriptors"))
     options.descriptors.push_back(std::stoi(word));
+  const std::vector<std::string>& apart = records.at("apart");
+  for (size_t i = 0; i + 2 < apart.size(); i += 3)
+    options.apart.push_back({apart[i], std::stoull(apart[i + 1]), std::stoull(apart[i + 2])});
   if (!records.at("callers_of").empty()) options.callers_of = number("callers_of");
   return options;
 }
@@ -143,6 +153,7 @@ void write_results(int descriptor, Kernel& kernel) {
       write_record(descriptor,
                    {"block", block.module, to_string(block.offset), to_string(block.size),
                     to_string(block.instructions), to_string(executions)});
+      if (block.module.empty()) write_surroundings(descriptor, "around_block", block.surroundings);
     }
   }
   write_record(descriptor, {"end"});

@@ -81,6 +81,7 @@ void die(Thread& thread, int signal, const std::string& why) {
     code.resize(thread.memory().peek(Buffer{address}, code));
     const Origin origin = origin_of(thread.memory(), address);
     thread.kernel.outcome->death = {signal, why, address, origin.module, origin.offset, code};
+    thread.kernel.outcome->death->surroundings = surroundings_of(thread.memory(), address, 1);
     thread.kernel.outcome->callers_of_death = thread.call_stack.callers(thread.memory());
   }
   exit_process(thread.kernel, thread.process, signal);

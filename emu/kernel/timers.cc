@@ -76,7 +76,11 @@ int64_t time_left(const Clock& clock, const Timer& timer) {
 void fire_timers(Kernel& kernel) {
   for (const auto& [process_id, process] : kernel.processes) {
     for (auto& [id, timer] : process->timers) {
-      if (kernel.clock.rings(timer.deadline)) fire(kernel, *process, id, timer);
+      const bool is_due = id >= Timer::kFirstApart
+                              ? kernel.clock.work() >= timer.deadline.work ||
+                                    kernel.clock.monotonic() >= timer.deadline.time
+                              : kernel.clock.rings(timer.deadline);
+      if (is_due) fire(kernel, *process, id, timer);
     }
   }
 }

@@ -1,8 +1,10 @@
 """Programs that we did not write are equivalent after a rewrite."""
 
 import gzip
+import json
 import shlex
 import tomllib
+from functools import lru_cache
 from pathlib import Path
 
 import pytest
@@ -14,9 +16,11 @@ from rewritelab.isa import host_isa
 from rewritelab.isa.elf import read_elf
 from rewritelab.isa.sysroots import resolve_inside
 from rewritelab.oracles.verification import verify_defense
+from rewritelab.rewriters import driver
 from tests.corpus.inputs import ARGUMENTS, write_inputs
 from tests.emu.test_csmith import LEVELS, generate
 from tests.support.debian import debian_root
+from tests.support.layouts import layouts_run, threads_stopped
 from tests.support.rewriting import rewriting_defenses
 from tests.support.toolchains import compile_guest
 
@@ -28,7 +32,18 @@ FULL = pytest.mark.full
 FLOOR = 0.9
 LEAST_WORK = 200_000
 """Executed instructions, the loader's aside. Starting and ending take a tenth of that."""
-IN_THE_SAMPLE = ("shadow-stack",)
+IN_THE_SAMPLE = ("shadow-stack", "mardu")
+THREADED = {
+    "pigz": "pigz -n -p3 -b32 -c large",
+    "b3sum": "b3sum --num-threads 3 large large-copy large large-copy",
+    "lbzip2": "lbzip2 -n3 -1 -c large",
+    "pbzip2": "pbzip2 -p3 -b1 -c large",
+    "ripgrep": "rg -j3 -cI '\\d{3}7$' large large-copy",
+    "xz-utils": "xz -1 -T3 --block-size=100000 -c large",
+    "zstd": "zstd -9 -T3 -B200000 -c large",
+}
+"""Each has enough work for its threads to overlap through several layouts."""
+RESTLESS = ("rerandomize:period-ms=1", "rerandomize:trigger=io")
 
 # A defense joins the full sweep by being in the registry.
 each_defense = pytest.mark.parametrize(
@@ -40,14 +55,43 @@ each_defense = pytest.mark.parametrize(
 )
 
 
-def coverage_of(guest, defense, stdin=b""):
+@pytest.fixture(scope="module", autouse=True)
+def shared_libraries():
+    """A rewrite depends on its input alone, and most of the time would go to libc's."""
+    with pytest.MonkeyPatch.context() as patch:
+        relocate = driver._engine.relocate
+        recall = lru_cache(maxsize=12)(
+            lambda data, layers, *rest: relocate(data, json.loads(layers), *rest)
+        )
+        patch.setattr(
+            driver._engine,
+            "relocate",
+            lambda data, layers, *rest: recall(data, json.dumps(layers), *rest),
+        )
+        yield
+
+
+def judged(guest, defense, stdin=b""):
     result = verify_defense(find_engine("unicorn"), guest, defense, stdin)
     assert result.verdict == "equivalent", (
         result.reason,
         result.rewritten and result.rewritten.stderr,
     )
     assert result.original.status == 0, result.original.stderr
-    return result.coverage
+    return result
+
+
+def judged_from_debian(package, command, defense, isa, folder):
+    root = debian_root(isa, *(SAMPLE if package in SAMPLE else PROGRAMS))
+    name, *words = shlex.split(command)
+    arguments = [argument for word in words for argument in ARGUMENTS.get(word, [word])]
+    program = resolve_inside(root, f"/usr/bin/{name}")
+    guest = Guest(program, tuple(arguments), directory=folder, sysroot=root, limits=Limits(120))
+    result = judged(guest, defense, write_inputs(folder))
+    assert result.compared == "syscalls", result.notes
+    assert result.coverage.instructions >= LEAST_WORK
+    assert result.coverage.protected_share >= FLOOR
+    return result
 
 
 def test_the_corpus_is_broad():
@@ -84,14 +128,17 @@ def test_the_sample_has_cxx_threads_and_rust(isa):
     ],
 )
 def test_debian(package, command, defense, isa, tmp_path):
-    root = debian_root(isa, *(SAMPLE if package in SAMPLE else PROGRAMS))
-    name, *words = shlex.split(command)
-    arguments = [argument for word in words for argument in ARGUMENTS.get(word, [word])]
-    program = resolve_inside(root, f"/usr/bin/{name}")
-    guest = Guest(program, tuple(arguments), directory=tmp_path, sysroot=root, limits=Limits(120))
-    coverage = coverage_of(guest, defense, write_inputs(tmp_path))
-    assert coverage.instructions >= LEAST_WORK
-    assert coverage.protected_share >= FLOOR
+    judged_from_debian(package, command, defense, isa, tmp_path)
+
+
+@pytest.mark.parametrize("defense", RESTLESS)
+@pytest.mark.parametrize(
+    "package", [pytest.param(name, marks=() if name in SAMPLE else FULL) for name in THREADED]
+)
+def test_code_moves_under_threads(package, defense, isa, tmp_path):
+    seen = judged_from_debian(package, THREADED[package], defense, isa, tmp_path).rewritten
+    assert layouts_run(seen) >= 3
+    assert threads_stopped(seen)
 
 
 def csmith_program(seed, isa):
@@ -106,4 +153,4 @@ def csmith_program(seed, isa):
 @pytest.mark.parametrize("seed", [3, *(pytest.param(n, marks=FULL) for n in range(4, 503))])
 def test_csmith(seed, defense, isa):
     guest = Guest(csmith_program(seed, isa), ("1",), limits=Limits(seconds=90))
-    assert coverage_of(guest, defense).protected_share >= FLOOR
+    assert judged(guest, defense).coverage.protected_share >= FLOOR

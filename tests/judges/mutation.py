@@ -9,6 +9,7 @@ import subprocess
 from typing import NamedTuple
 
 from rewritelab.isa.elf import read_elf
+from rewritelab.oracles.locations import _mapped
 from rewritelab.rewriters import read_manifest
 
 
@@ -68,6 +69,16 @@ class Mutant:
         found += self._matches(self.correct, pattern, function.address, function.size)
         assert found, f"{name} has no `{pattern}`"
         return found
+
+    def find_system_call(self, name):
+        """The function's only one, in its body, in a stub or where it was."""
+        pattern = r"syscall|svc #0|ecall"
+        (original,) = self.find_original(name, pattern)
+        text = self.correct.section(".rewritelab.text")
+        first = min(f.moved_address for f in read_manifest(self.correct).functions if f.moved_size)
+        calls = self._matches(self.correct, pattern, first, text.address + text.file_size - first)
+        moved = (c for c in calls if _mapped(self.correct, c.address)[0] == original.address)
+        return next(moved, original)
 
     def assemble(self, text):
         file = self.correct.path.with_name("patch.o")

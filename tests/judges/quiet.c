@@ -62,12 +62,20 @@ SEPARATE static void catch_signal(void) {
   sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore, .sa_flags = handler_flags}, NULL);
 }
 
+DATA sigset_t held = {{1 << (SIGUSR2 - 1)}};
+
+SEPARATE static void hold_signal(void) {
+  sigprocmask(SIG_BLOCK, &held, NULL);
+  if (access("optional-lock", F_OK) == 0) _exit(2);
+}
+
 int main(void) {
   probe_group();
   keep_journal();
   send_pieces();
   choose_peer();
   catch_signal();
+  hold_signal();
   if (access("optional-settings", R_OK) == 0) return 2;
   puts("done");
   return 0;

@@ -21,7 +21,7 @@ def quiet(sign, function):
 
 @quiet(r"^kill\(0, 0\) = 0 \| open", "probe_group")
 def drops_a_call(mutant):
-    mutant.replace("probe_group", r"syscall|svc #0|ecall", "")
+    mutant.overwrite(mutant.find_system_call("probe_group"), "")
 
 
 @quiet(r"^open.* \| kill\(0, 0\) = 0", "keep_journal")
@@ -45,7 +45,9 @@ def patches_a_socket_address(mutant):
     mutant.write(mutant.symbol("peer").address + 3, b"\x0a")
 
 
-@quiet(r"SIGUSR1, a handler, 0x10000000.* \| rt_sigaction\(SIGUSR1, a handler, 0x0", "catch_signal")
+@quiet(
+    r"SIGUSR1, a handler, 0x10000000.* \| rt_sigaction\(SIGUSR1, a handler, 0x[04],", "catch_signal"
+)
 def loses_a_flag_of_a_wrapped_call(mutant):
     mutant.write(mutant.symbol("handler_flags").address, bytes(4))
 
@@ -53,6 +55,11 @@ def loses_a_flag_of_a_wrapped_call(mutant):
 @quiet(r'"optional-settings".* \| .*"optional-sittings"', "main")
 def patches_a_path(mutant):
     mutant.patch_text(b"optional-settings", b"optional-sittings")
+
+
+@quiet(r"\b0x800\b.* \| .*\b0x200\b", "hold_signal")
+def blocks_another_signal(mutant):
+    mutant.write(mutant.symbol("held").address + 1, b"\x02")
 
 
 def garbles_a_call_number(mutant):

@@ -60,9 +60,10 @@ def test_a_broken_rewriter_is_caught(rewriter, target, engine, tmp_path):
     assert re.search(rewriter.sign, signs_in(result)), signs_in(result)
 
 
+@pytest.mark.parametrize("defense", ["shadow-stack", "mardu"])
 @pytest.mark.parametrize("edit", QUIET_FAULTS, ids=lambda edit: edit.__name__)
-def test_a_quiet_fault_is_caught_by_its_system_calls_alone(edit, isa, tmp_path):
-    program, correct = build(QUIET, isa, tmp_path)
+def test_a_quiet_fault_is_caught_by_its_system_calls_alone(edit, defense, isa, tmp_path):
+    program, correct = build(QUIET, isa, tmp_path, defense)
     mutant = Mutant(program, correct)
     edit(mutant)
     broken = mutant.save()
@@ -87,8 +88,9 @@ def test_a_call_turned_into_one_that_the_engine_lacks_is_different(isa, tmp_path
     assert result.divergence.location.address == site.address
 
 
-def test_a_crash_in_moved_code_is_traced_to_the_original_instruction(isa, tmp_path):
-    program, correct = build(QUIET, isa, tmp_path)
+@pytest.mark.parametrize("defense", ["shadow-stack", "fine-aslr", "mardu"])
+def test_a_crash_in_moved_code_is_traced_to_the_original_instruction(defense, isa, tmp_path):
+    program, correct = build(QUIET, isa, tmp_path, defense)
     mutant = Mutant(program, correct)
     mutant.replace("probe_group", IDLE, mutant.pick(x86_64="ud2", aarch64="udf 0", riscv64="unimp"))
     crash = judge("unicorn", program, mutant.save()).crash.location
@@ -113,7 +115,7 @@ def test_each_isa_has_twenty_broken_rewriters():
 
 
 @pytest.mark.parametrize("seeds", [2, pytest.param(100, marks=pytest.mark.full)])
-@pytest.mark.parametrize("defense", ["relocate", "shadow-stack"])
+@pytest.mark.parametrize("defense", ["relocate", "shadow-stack", "mardu"])
 @pytest.mark.parametrize(
     "guest", [CONFORMANCE, WORKLOAD, QUIET], ids=["conformance", "workload", "quiet"]
 )
