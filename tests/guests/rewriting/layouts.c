@@ -196,7 +196,8 @@ CASE(memory_holds_no_secret) {
   volatile char room[16384];
   room[0] = 0;
   search_stack(room[0]);
-  for (signal(SIGALRM, search_stack); ticks < 200;) {
+  sigaction(SIGALRM, &(struct sigaction){.sa_handler = search_stack}, NULL);
+  while (ticks < 200) {
     const int last = ticks;
     setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {0, 20 + ticks}}, NULL);
     while (ticks == last) descend(getppid(), 10 * (ticks % 4));
