@@ -95,6 +95,8 @@ class _Search:
         self._system_calls: dict[tuple[int, bool], list[Machine]] = {}
 
     def chain(self, calls: Sequence[Call]) -> _Link | None:
+        if not self._loaders and any(call.arguments for call in calls):
+            return None
         link = _Link(Stop(self._first, _FIRST), ())
         for call in calls:
             extended = next(self._extensions(link, call), None)

@@ -13,9 +13,6 @@ from rewritelab.attacks.symbolic import Fault, Machine, Stack
 from rewritelab.attacks.walk import Code, calls_runtime, execute, jump_of, step_over
 from rewritelab.isa.effects import Assign, Expression, Load, Operation
 
-_MOST_CALLERS = 300
-_MOST_LOADERS = 80
-
 
 class Starts(NamedTuple):
     """Where gadgets may begin, the shortest first."""
@@ -44,9 +41,7 @@ class Flow:
             and (address in self.loads or not all(map(allowed, self.successors[address])))
         ]
         callers = self.leading_to(self.system_calls)
-        return Starts(
-            tuple(loaders[:_MOST_LOADERS]), tuple(filter(allowed, callers))[:_MOST_CALLERS]
-        )
+        return Starts(tuple(loaders), tuple(filter(allowed, callers)))
 
     def leading_to(self, ends: Iterable[int], *, through_calls: bool = True) -> list[int]:
         """The instructions from which a way leads to one of `ends`, the nearest first."""
