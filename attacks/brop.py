@@ -22,12 +22,12 @@ from rewritelab.attacks.blind.stack import (
     read_stack,
     readable_pages,
 )
-from rewritelab.attacks.blind.target import PAGE, WORD, Target
+from rewritelab.attacks.blind.target import WORD, Target
+from rewritelab.attacks.blind.territory import Territory
 from rewritelab.attacks.model import TOKEN_SIZE, Attack, Attacker, AttackStopped, Goal
 from rewritelab.attacks.victims.doorman import DOORMAN, Doorman
 
-_BUDGET = 60_000
-_IMAGE_PAGES = 96
+_BUDGET = 40_000
 _SHOWN_BYTES = 64
 _SHOWN_INSTRUCTIONS = 6
 
@@ -62,17 +62,16 @@ def _break_in(attacker: Attacker, target: Target) -> None:
         )
 
     with attacker.attempting(step := "map the image"):
-        home, span = hijack.origin - hijack.origin % PAGE, _IMAGE_PAGES * PAGE
-        mapped = readable_pages(target, stack, range(max(home - span, 0), home + span, PAGE))
+        mapped = readable_pages(target, stack)
         did(step, f"{len(mapped)} pages around the return address hold something to read")
 
-    search = Search(hijack, mapped)
+    search = Search(hijack, Territory(hijack.origin, mapped, attacker.isa.instruction_alignment))
     with attacker.attempting(step := "find a gadget that writes"):
         writer = search.find(partial(try_writing, hijack))
         did(step, _describe(writer, search), _disassembly(hijack, writer, writer))
 
     with attacker.attempting(step := "find a gadget that reads"):
-        reader = search.find(partial(try_reading, hijack, writer=writer), writer)
+        reader = search.find(partial(try_reading, hijack, writer=writer))
         did(step, _describe(reader, search), _disassembly(hijack, reader, writer))
 
     with attacker.attempting(step := "deliver the chain"):
@@ -96,7 +95,7 @@ def _words(stack: Stack) -> tuple[str, ...]:
 
 def _describe(gadget: Gadget, search: Search) -> str:
     return (
-        f"{search.progress}; {gadget.address:#x} pops {gadget.frame.size} words, and takes its "
+        f"{search}; {gadget.address:#x} pops {gadget.frame.size} words, and takes its "
         f"arguments from {'its frame' if gadget.framed else 'the registers that it restores'}, "
         f"laid out as: {' '.join(gadget.roles)}"
     )

@@ -20,6 +20,10 @@ def pack(words: Sequence[int]) -> bytes:
     return struct.pack(f"<{len(words)}Q", *words)
 
 
+def page_of(address: int) -> int:
+    return address - address % PAGE
+
+
 class Target:
     def __init__(self, doorman: Doorman, probes: Probes) -> None:
         self._doorman, self._probes = doorman, probes

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from rewritelab.attacks.model import Channel, Victim
 
+LONGEST_REPLY = 255
+
 _LENGTH = struct.Struct("<H")
 
 
