@@ -45,6 +45,10 @@ class Engine(ABC):
         """Whether all of the guest lives in one host process, which enforces the limits."""
         return True
 
+    def starts_through_loader(self, guest: Guest, isa: Isa) -> bool:
+        """Whether it runs the dynamic loader as a command, with the program as an argument."""
+        return False
+
     @abstractmethod
     def obstacle(self, isa: Isa) -> str | None:
         """Why this machine cannot run that ISA on this engine, with the remedy; else None."""

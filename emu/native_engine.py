@@ -31,6 +31,9 @@ class NativeEngine(HostEngine):
             return f"this machine cannot run {isa} natively; use --engine unicorn or qemu"
         return None
 
+    def starts_through_loader(self, guest: Guest, isa: Isa) -> bool:
+        return bool(_sysroot_loader(guest, isa))
+
     @contextmanager
     def launch(self, guest: Guest, isa: Isa, descriptors: tuple[int, ...]) -> Iterator[Launch]:
         program, argv = guest.program.absolute(), list(guest.argv)

@@ -108,6 +108,7 @@ const Elf64_Phdr* Elf::find_segment(uint32_t type) const {
 
 std::string_view Elf::interpreter() const {
   const Elf64_Phdr* segment = find_segment(PT_INTERP);
+  if (segment == nullptr) segment = find_segment(kDeferredInterpreter);
   if (segment == nullptr) return {};
   return string_at(slice(segment->p_offset, segment->p_filesz, "the loader's path"), 0);
 }

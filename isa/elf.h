@@ -16,6 +16,9 @@
 
 namespace rewritelab::isa {
 
+// In place of PT_INTERP, in a program that maps its loader by itself.
+constexpr uint32_t kDeferredInterpreter = PT_LOOS + 0x00726c;
+
 struct Section {
   std::string_view name;
   Elf64_Shdr header;

@@ -47,6 +47,11 @@ ElfWriter::ElfWriter(const Elf& elf, uint64_t page_size, size_t new_segments)
     name_section(".shstrtab", {.sh_type = SHT_STRTAB, .sh_addralign = 1});
   }
 
+  if (new_segments == kHeadersHaveRoom) {
+    const Elf64_Phdr& first = *elf.find_segment(PT_LOAD);
+    headers_address_ = header_.e_phoff + first.p_vaddr - first.p_offset;
+    return;
+  }
   const size_t size = (segments_.size() + new_segments + 1) * sizeof(Elf64_Phdr);
   if (!place_headers_in_gap(size)) place_headers_at_top(size);
 }
@@ -145,6 +150,11 @@ void ElfWriter::describe(uint32_t type, uint64_t address, uint64_t size) {
   } else {
     *present = segment;
   }
+}
+
+void ElfWriter::change_type(uint32_t old_type, uint32_t type) {
+  const auto found = std::ranges::find(segments_, old_type, &Elf64_Phdr::p_type);
+  if (found != segments_.end()) found->p_type = type;
 }
 
 void ElfWriter::move_section(uint64_t old_address, uint64_t address, uint64_t size) {

@@ -9,6 +9,8 @@ class ElfWriter {
  public:
   // Makes room for up to `new_segments` more program headers. Throws Refusal past the size limits.
   ElfWriter(const Elf& elf, uint64_t page_size, size_t new_segments);
+  // As `new_segments`: an earlier writer made more room than it used.
+  static constexpr size_t kHeadersHaveRoom = SIZE_MAX;
 
   // Where the next segment may start: on a page of its own, above all others.
   uint64_t free_address() const { return align_up(top_, page_size_); }
@@ -28,6 +30,7 @@ class ElfWriter {
   void add_section(const std::string& name, Bytes contents);
   // The same with any header, and in place of one that has this name. Gives its number.
   uint16_t set_section(const std::string& name, Elf64_Shdr header, Bytes contents);
+  void change_type(uint32_t old_type, uint32_t type);
   void set_entry(uint64_t address) { header_.e_entry = address; }
 
   // The file's parts. The gaps between them are zero.

@@ -11,8 +11,8 @@
   .cfi_escape 0x0f, 4, 0x70 + \base, ((\offset) & 0x7f) | 0x80, (\offset) >> 7, 0x06
 .endm
 
-.macro function name
-  .text
+.macro function name, section=.text
+  .section \section, "ax", %progbits
   .globl \name
   .hidden \name
   .type \name, %function

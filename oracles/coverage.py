@@ -92,9 +92,9 @@ def runtime_offsets(rewritten: ElfFile, manifest: Manifest) -> list[range]:
 
 
 def _stub_offsets(rewritten: ElfFile, manifest: Manifest) -> list[range]:
-    """The same, above the last one."""
+    """The same, above the last one. If none has moved, that is all of it."""
     ends = [each.moved_address + each.moved_size for each in manifest.functions if each.moved_size]
-    return _added_between(rewritten, max(ends), 1 << 64) if ends else []
+    return _added_between(rewritten, max(ends, default=0), 1 << 64)
 
 
 def _added_between(rewritten: ElfFile, begin: int, end: int) -> list[range]:

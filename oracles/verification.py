@@ -136,6 +136,9 @@ def verify(
             if obstacle:
                 results[index] = replace(results[index], reason=obstacle)
                 continue
+            if _has_aslr(candidate.program) and engine.starts_through_loader(guest, original.isa):
+                note = f"aslr did not act: {engine.name} started it through the sysroot's loader"
+                results[index] = replace(results[index], notes=(note,))
             trial = _Trial(engine, stage, guest, original, candidate)
             result = results[index] = _judge(results[index], trial)
             if len(engines) > 1 and result.original and result.verdict is not Verdict.UNTESTABLE:
@@ -169,6 +172,11 @@ def _against_engine(
     if result.verdict is Verdict.EQUIVALENT:
         return replace(result, verdict=Verdict.UNTESTABLE, reason=words, disagreement=found)
     return replace(result, notes=(*result.notes, words), disagreement=found)
+
+
+def _has_aslr(elf: ElfFile) -> bool:
+    manifest = read_manifest(elf)
+    return manifest is not None and "aslr" in manifest.defense.split("+")
 
 
 def _read_program(path: Path) -> ElfFile:

@@ -1,47 +1,57 @@
-# The guest runtime: one image for each ISA, embedded in the engine.
+# The guest runtime and aslr's launcher: an image of each for each ISA, embedded in the engine.
 set(zig ${wheels}/ziglang/zig)
 file(GLOB runtime_sources CONFIGURE_DEPENDS */*.c)
+file(GLOB launcher_sources CONFIGURE_DEPENDS aslr/launcher/*.c)
 file(GLOB runtime_headers CONFIGURE_DEPENDS runtime/*.h randomization/layout.h randomization/state.h
-  ${PROJECT_SOURCE_DIR}/isa/generic_guest.h ${PROJECT_SOURCE_DIR}/isa/unwind_rules.inc)
-set(embedded "#include <string_view>\n#include \"isa/bytes.h\"\n")
-foreach(isa ${ISAS})
-  set(folder ${PROJECT_SOURCE_DIR}/isa/${isa})
-  include(${folder}/guest.cmake)
-  set(image ${CMAKE_CURRENT_BINARY_DIR}/runtime-${isa})
-  set(objects)
-  foreach(source ${runtime_sources} ${folder}/guest.S)
-    file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${source})
-    string(MAKE_C_IDENTIFIER ${name} name)
-    list(APPEND objects ${image}-${name}.o)
-    add_custom_command(OUTPUT ${image}-${name}.o
-      COMMAND ${zig} clang --target=${isa}-linux-none ${guest_flags} -O2 -Wall -Wextra -Werror
-        -ffreestanding -nostdinc -isystem ${wheels}/ziglang/lib/include -fPIE -fno-stack-protector
-        -fno-jump-tables -fasynchronous-unwind-tables -Wno-unused-command-line-argument
-        -I${PROJECT_SOURCE_DIR} -I${folder} -c ${source} -o ${image}-${name}.o
-      DEPENDS ${source} ${runtime_headers} ${folder}/guest.h)
+  aslr/launcher/*.h ${PROJECT_SOURCE_DIR}/isa/generic_guest.h ${PROJECT_SOURCE_DIR}/isa/unwind_rules.inc)
+
+# Writes the source of embedded_WHAT(), from an assembly file in each ISA's folder and the C files.
+function(embed what script assembly)
+  set(embedded "#include <string_view>\n#include \"isa/bytes.h\"\n")
+  foreach(isa ${ISAS})
+    set(folder ${PROJECT_SOURCE_DIR}/isa/${isa})
+    include(${folder}/guest.cmake)
+    set(image ${CMAKE_CURRENT_BINARY_DIR}/${what}-${isa})
+    set(symbol ${what}_${isa})
+    set(objects)
+    foreach(source ${ARGN} ${folder}/${assembly})
+      file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${source})
+      string(MAKE_C_IDENTIFIER ${name} name)
+      list(APPEND objects ${image}-${name}.o)
+      add_custom_command(OUTPUT ${image}-${name}.o
+        COMMAND ${zig} clang --target=${isa}-linux-none ${guest_flags} -O2 -Wall -Wextra -Werror
+          -ffreestanding -nostdinc -isystem ${wheels}/ziglang/lib/include -fPIE -fno-stack-protector
+          -fno-jump-tables -fasynchronous-unwind-tables -Wno-unused-command-line-argument
+          -I${PROJECT_SOURCE_DIR} -I${folder} -c ${source} -o ${image}-${name}.o
+        DEPENDS ${source} ${runtime_headers} ${folder}/guest.h)
+    endforeach()
+    add_custom_command(OUTPUT ${image}
+      COMMAND ${zig} ld.lld -pie --no-dynamic-linker -z max-page-size=${guest_page_size}
+        -T ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${objects} -o ${image}
+      DEPENDS ${objects} ${script})
+    list(APPEND images ${image})
+    string(APPEND embedded "asm(R\"(.section .rodata\n${symbol}_begin: .incbin \"${image}\"\n"
+      "${symbol}_end:\n.text)\");\n"
+      "extern \"C\" [[gnu::visibility(\"hidden\")]] "
+      "const uint8_t ${symbol}_begin[], ${symbol}_end[];\n")
+    string(APPEND choices "  if (isa == \"${isa}\") return {${symbol}_begin, ${symbol}_end};\n")
   endforeach()
-  add_custom_command(OUTPUT ${image}
-    COMMAND ${zig} ld.lld -pie --no-dynamic-linker -z max-page-size=${guest_page_size}
-      -T ${CMAKE_CURRENT_SOURCE_DIR}/runtime/runtime.ld ${objects} -o ${image}
-    DEPENDS ${objects} runtime/runtime.ld)
-  list(APPEND images ${image})
-  string(APPEND embedded "asm(R\"(.section .rodata\n${isa}_begin: .incbin \"${image}\"\n"
-    "${isa}_end:\n.text)\");\n"
-    "extern \"C\" [[gnu::visibility(\"hidden\")]] const uint8_t ${isa}_begin[], ${isa}_end[];\n")
-  string(APPEND choices "  if (isa == \"${isa}\") return {${isa}_begin, ${isa}_end};\n")
-endforeach()
-file(CONFIGURE OUTPUT embedded_runtime.cc @ONLY CONTENT "${embedded}
+  file(CONFIGURE OUTPUT embedded_${what}.cc @ONLY CONTENT "${embedded}
 namespace rewritelab::rewriters {
-ByteView embedded_runtime(std::string_view isa) {
+ByteView embedded_${what}(std::string_view isa) {
 ${choices}  return {};
 }
 }\n")
-set(embedded_source ${CMAKE_CURRENT_BINARY_DIR}/embedded_runtime.cc)
-set_source_files_properties(${embedded_source} PROPERTIES OBJECT_DEPENDS "${images}")
+  set(embedded_source ${CMAKE_CURRENT_BINARY_DIR}/embedded_${what}.cc)
+  set_source_files_properties(${embedded_source} PROPERTIES OBJECT_DEPENDS "${images}")
+  set(embedded_sources ${embedded_sources} ${embedded_source} PARENT_SCOPE)
+endfunction()
+embed(runtime runtime/runtime.ld guest.S ${runtime_sources})
+embed(launcher aslr/launcher/launcher.ld launcher.S ${launcher_sources})
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc */*.cc)
 list(FILTER sources EXCLUDE REGEX "/bindings\\.cc$")
-add_library(rewriter STATIC ${sources} ${embedded_source})
+add_library(rewriter STATIC ${sources} ${embedded_sources})
 target_link_libraries(rewriter PUBLIC instructions elf)
 
 nanobind_add_module(_engine NB_SUPPRESS_WARNINGS bindings.cc)

@@ -22,22 +22,28 @@ bool has_go_build_record(const isa::Elf& elf) {
   });
 }
 
+bool has_section(const isa::Elf& elf, std::string_view name) {
+  const std::vector<isa::Section> sections = elf.sections();
+  return std::ranges::find(sections, name, &isa::Section::name) != sections.end();
+}
+
 }  // namespace
 
-void admit(const isa::Elf& elf) {
-  const std::vector<isa::Section> sections = elf.sections();
-  const auto has_section = [&](std::string_view name) {
-    return std::ranges::find(sections, name, &isa::Section::name) != sections.end();
-  };
-  if (has_section(kManifestSection)) {
+void admit_whole(const isa::Elf& elf) {
+  if (has_section(elf, kManifestSection)) {
     throw Refusal("it is already rewritten; start from the original, and stack defenses with +");
   }
-  if (has_section(".gopclntab") || has_section(".go.buildinfo") || has_go_build_record(elf)) {
-    throw Refusal("a Go program: its runtime moves stacks and looks up its own code addresses");
-  }
-  if (sections.empty() &&
+  if (elf.sections().empty() &&
       holds(elf.bytes().first(std::min<size_t>(elf.bytes().size(), 1024)), "UPX!")) {
     throw Refusal("a packed file: its code exists only at run time; unpack it first");
+  }
+}
+
+void admit(const isa::Elf& elf) {
+  admit_whole(elf);
+  if (has_section(elf, ".gopclntab") || has_section(elf, ".go.buildinfo") ||
+      has_go_build_record(elf)) {
+    throw Refusal("a Go program: its runtime moves stacks and looks up its own code addresses");
   }
 }
 

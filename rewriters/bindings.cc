@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "isa/python_support.h"
+#include "rewriters/aslr/aslr.h"
 #include "rewriters/rewrite.h"
 
 namespace nb = nanobind;
@@ -14,16 +15,13 @@ namespace nb = nanobind;
 namespace rewritelab::rewriters {
 namespace {
 
-nb::object relocate(const nb::bytes& data,
-                    const std::vector<std::pair<std::string, Options>>& named,
-                    const std::string& spec, const nb::bytes& search_path) {
-  Request request{.spec = spec, .search_path = {search_path.c_str(), search_path.size()}};
-  for (const auto& [defense, options] : named) request.layers.push_back({defense, options});
+template <typename Rewriter>
+nb::object rewritten(const nb::bytes& data, const Rewriter& rewriter) {
   std::vector<isa::ElfWriter::Piece> pieces;
   {
     const ByteView bytes = view_of(data);
     const nb::gil_scoped_release unlocked;
-    pieces = rewrite(isa::Elf(bytes), request);
+    pieces = rewriter(isa::Elf(bytes));
   }
   size_t size = 0;
   for (const auto& piece : pieces) size = std::max(size, piece.offset + piece.bytes.size());
@@ -35,11 +33,24 @@ nb::object relocate(const nb::bytes& data,
   return file;
 }
 
+nb::object relocate(const nb::bytes& data,
+                    const std::vector<std::pair<std::string, Options>>& named,
+                    const std::string& spec, const nb::bytes& search_path) {
+  Request request{.spec = spec, .search_path = {search_path.c_str(), search_path.size()}};
+  for (const auto& [defense, options] : named) request.layers.push_back({defense, options});
+  return rewritten(data, [&](const isa::Elf& elf) { return rewrite(elf, request); });
+}
+
+nb::object with_aslr(const nb::bytes& data, const std::string& spec, bool stacked) {
+  return rewritten(data, [&](const isa::Elf& elf) { return add_aslr(elf, spec, stacked); });
+}
+
 }  // namespace
 
 NB_MODULE(_engine, module) {
   translate_errors();
   module.def("relocate", relocate);
+  module.def("with_aslr", with_aslr);
 }
 
 }  // namespace rewritelab::rewriters

@@ -24,6 +24,8 @@ class Defense:
     """The options that take any number in a range."""
     includes: frozenset[str] = frozenset()
     """Defenses whose work it does too, so that stacking them makes no sense."""
+    moves_functions: bool = True
+    """Whether the relocation engine does its work, in the program and in its libraries."""
 
 
 _EXECUTE_ONLY = frozenset({"execute-only"})
@@ -33,7 +35,7 @@ _SWITCH = ("on", "off")
 DEFENSES: Mapping[str, Defense] = {
     defense.name: defense
     for defense in (
-        Defense("none", "control: the program unchanged"),
+        Defense("none", "control: the program unchanged", moves_functions=False),
         Defense("relocate", "control: code is moved, and nothing is protected"),
         Defense(
             "shadow-stack",
@@ -45,6 +47,13 @@ DEFENSES: Mapping[str, Defense] = {
                 "zeroing": ("off",),
             },
             reserves_addresses=True,
+        ),
+        Defense(
+            "aslr",
+            "moves a position-independent program to a random base at load",
+            reserves_addresses=True,
+            randomizes=True,
+            moves_functions=False,
         ),
         Defense(
             "fine-aslr",

@@ -1,6 +1,7 @@
 """From a program's path and a SPEC to the protected files."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from rewritelab.isa.elf import ElfFile, parse_elf, read_elf
@@ -20,6 +21,8 @@ from rewritelab.rewriters.manifest import read_manifest
 from rewritelab.rewriters.musl import check_musl_program
 from rewritelab.rewriters.report import Manifest, Report, RewrittenModule, UnprotectedModule
 
+_LIBRARY_SEARCH_PATH = "$ORIGIN"
+
 
 def rewrite(program: Path, defense: str, output: Path, *, sysroot: Path | None = None) -> Report:
     """Writes `output`, and `output.libs/` for a dynamic program, or raises and writes nothing."""
@@ -33,6 +36,15 @@ def rewrite(program: Path, defense: str, output: Path, *, sysroot: Path | None =
         if layer.defense.reserves_addresses and _has_address_sanitizer(elf):
             reason = f"AddressSanitizer needs the addresses that {layer.defense.name} reserves"
             raise Refusal.of(program, f"{reason}; build it without")
+    if _has_aslr(spec) and not elf.position_independent:
+        raise Refusal.of(program, "aslr cannot move a fixed-address program; link it with -pie")
+    if not elf.interpreter and (elf.needed or not elf.entry):
+        raise Refusal(f"{program}: is a library; rewrite a program that uses it")
+    if not _passes(spec):
+        data, module = _rewrite_module(elf, spec, output)
+        left = _shifted_libraries(elf, sysroot)
+        write_file(output, data, executable=True)
+        return Report((module,), left)
     loader = Path(elf.interpreter or "")
     if loader.name.startswith("ld-linux"):
         return _rewrite_dynamic(elf, spec, output, find_sysroot(elf.isa, sysroot))
@@ -47,9 +59,7 @@ def rewrite(program: Path, defense: str, output: Path, *, sysroot: Path | None =
         unprotected.append(UnprotectedModule(loader, "it is the dynamic loader, and musl's libc"))
     elif elf.interpreter:
         raise Refusal.of(program, "its loader is not glibc's or musl's; link it static")
-    elif elf.needed or not elf.entry:
-        raise Refusal(f"{program}: is a library; rewrite a program that uses it")
-    data, module = _relocate(elf, spec, output)
+    data, module = _rewrite_module(elf, spec, output)
     write_file(output, data, executable=True)
     return Report((module,), tuple(unprotected))
 
@@ -59,12 +69,33 @@ def _has_address_sanitizer(elf: ElfFile) -> bool:
     return any(b"\0__asan_version_mismatch_check" in elf.contents(table) for table in tables)
 
 
-def _relocate(
+def _has_aslr(spec: Spec) -> bool:
+    return any(layer.defense.name == "aslr" for layer in spec.layers)
+
+
+def _passes(spec: Spec) -> list[tuple[str, dict[str, str]]]:
+    moving = (layer for layer in spec.layers if layer.defense.moves_functions)
+    return [(layer.defense.name, dict(layer.options)) for layer in moving]
+
+
+def _shifted_libraries(elf: ElfFile, sysroot: Path | None) -> tuple[UnprotectedModule, ...]:
+    """By name, if they are not on this machine: aslr alone does not need them."""
+    paths = [Path(name) for name in elf.needed]
+    with suppress(BadInput):
+        paths = [each.elf.path for each in find_libraries(elf, find_sysroot(elf.isa, sysroot))]
+    reason = "aslr only shifts the libraries, all together and by less than 256 MiB"
+    return tuple(UnprotectedModule(path, reason) for path in dict.fromkeys(paths))
+
+
+def _rewrite_module(
     elf: ElfFile, spec: Spec, output: Path, search_path: str = ""
 ) -> tuple[bytes, RewrittenModule]:
-    layers = [(layer.defense.name, dict(layer.options)) for layer in spec.layers]
+    data, passes = elf.data, _passes(spec)
     try:
-        data = _engine.relocate(elf.data, layers, spec.canonical, os.fsencode(search_path))
+        if passes:
+            data = _engine.relocate(data, passes, spec.canonical, os.fsencode(search_path))
+        if _has_aslr(spec) and search_path != _LIBRARY_SEARCH_PATH:
+            data = _engine.with_aslr(data, spec.canonical, bool(passes))
     except BadInput as error:
         raise BadInput(f"{elf.path}: {error}") from None
     except Refusal as error:
@@ -77,7 +108,7 @@ def _relocate(
 def _rewrite_dynamic(elf: ElfFile, spec: Spec, output: Path, sysroot: Path | None) -> Report:
     assert elf.interpreter
     folder = folder_for(output)
-    data, module = _relocate(elf, spec, output, f"$ORIGIN/{folder.name}")
+    data, module = _rewrite_module(elf, spec, output, f"$ORIGIN/{folder.name}")
     libraries = find_libraries(elf, sysroot)
     check_replaceable(folder, [elf, *(library.elf for library in libraries)], _is_refused)
 
@@ -108,7 +139,9 @@ def _write_library(
     try:
         if library.is_plugin and any(layer.defense.moves_again for layer in spec.layers):
             raise Refusal.of(library.elf.path, "it is opened at run time, and may be closed again")
-        data, module = _relocate(library.elf, spec, folder / library.name, "$ORIGIN")
+        data, module = _rewrite_module(
+            library.elf, spec, folder / library.name, _LIBRARY_SEARCH_PATH
+        )
     except Refusal as refusal:
         # Signal handlers are installed through it, so no module can move unless it does.
         if library.name == C_LIBRARY:
@@ -128,7 +161,7 @@ def _write_library(
 
 def _is_refused(library: ElfFile) -> bool:
     try:
-        _relocate(library, parse_defense("relocate"), library.path, "$ORIGIN")
+        _rewrite_module(library, parse_defense("relocate"), library.path, _LIBRARY_SEARCH_PATH)
     except Refusal:
         return True
     return False

@@ -18,7 +18,8 @@
 namespace rewritelab::rewriters {
 namespace {
 
-constexpr size_t kNewSegments = 5;  // data, code, tables, the unwind index among those, the region
+// Data, code, tables, the unwind index among those, the region, and room for aslr's launcher.
+constexpr size_t kNewSegments = 6;
 
 // As a control it must do all that moving code does.
 class Relocate final : public Pass {

@@ -81,7 +81,7 @@ def judged(guest, defense, stdin=b""):
     return result
 
 
-def judged_from_debian(package, command, defense, isa, folder):
+def judged_from_debian(package, command, defense, isa, folder, floor=FLOOR):
     root = debian_root(isa, *(SAMPLE if package in SAMPLE else PROGRAMS))
     name, *words = shlex.split(command)
     arguments = [argument for word in words for argument in ARGUMENTS.get(word, [word])]
@@ -90,7 +90,7 @@ def judged_from_debian(package, command, defense, isa, folder):
     result = judged(guest, defense, write_inputs(folder))
     assert result.compared == "syscalls", result.notes
     assert result.coverage.instructions >= LEAST_WORK
-    assert result.coverage.protected_share >= FLOOR
+    assert result.coverage.protected_share >= floor
     return result
 
 
@@ -129,6 +129,15 @@ def test_the_sample_has_cxx_threads_and_rust(isa):
 )
 def test_debian(package, command, defense, isa, tmp_path):
     judged_from_debian(package, command, defense, isa, tmp_path)
+
+
+@FULL
+@pytest.mark.parametrize(
+    ("package", "command"), [(package, each) for package in PROGRAMS for each in PROGRAMS[package]]
+)
+def test_debian_under_aslr(package, command, isa, tmp_path):
+    """It leaves libraries as they are, so there is no floor."""
+    judged_from_debian(package, command, "aslr", isa, tmp_path, floor=0)
 
 
 @pytest.mark.parametrize("defense", RESTLESS)

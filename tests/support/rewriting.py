@@ -10,8 +10,8 @@ from rewritelab.rewriters import DEFENSES, rewrite
 
 
 def rewriting_defenses():
-    """Every defense in the registry that changes a program."""
-    return [name for name in DEFENSES if name != "none"]
+    """Every defense in the registry that moves functions. aslr has tests of its own."""
+    return [name for name, defense in DEFENSES.items() if defense.moves_functions]
 
 
 def rewritten(program, defense, folder):
