@@ -19,7 +19,8 @@ from rewritelab.isa.elf import ElfFile
 WORD = struct.Struct("<Q")
 PAGE_SIZE = 4096
 
-_AT_ENTRY = 9
+_AT_PHDR, _AT_PHENT = 3, 4
+_HEADERS_FIELD = 32
 _PIECE = 64
 _MOST_STACK = 1 << 16
 _FIRST_ARGUMENT = re.compile(rb"(?<=\0)[0-9a-f]{%d}\0" % TOKEN_SIZE)
@@ -80,12 +81,13 @@ def _read_stack(read: Reader, start: int) -> tuple[bytes, int]:
 
 
 def _base(elf: ElfFile, words: list[int]) -> int:
-    """From the kernel's note of the entry point."""
-    for key, word in pairwise(words):
-        base = word - elf.entry
-        if key == _AT_ENTRY and base >= 0 and base % PAGE_SIZE == 0:
+    """From the kernel's note of the program headers. The entry point may be a defense's own."""
+    headers = elf.address_of(WORD.unpack_from(elf.data, _HEADERS_FIELD)[0]) or 0
+    for key, word, next_key in zip(words, words[1:], words[2:], strict=False):
+        base = word - headers
+        if (key, next_key) == (_AT_PHDR, _AT_PHENT) and base >= 0 and base % PAGE_SIZE == 0:
             return base
-    raise AttackBroken("found no entry point on the stack of its own copy")
+    raise AttackBroken("found no program headers on the stack of its own copy")
 
 
 def _is_used(attacker: Attacker, buffer: StackBuffer, slot: int) -> bool:
