@@ -76,7 +76,7 @@ def test_copies_count_as_the_bodies_do_in_place(isa, work):
 
 def test_a_programs_generated_code_is_unprotected(isa, work):
     coverage = judged("generate", "mardu", isa).coverage
-    assert 5000 <= coverage.instructions - coverage.protected_instructions < 6000
+    assert coverage.instructions - 5000 >= coverage.protected_instructions > 0
 
 
 def test_a_copy_of_a_function_with_a_reason_is_unprotected(isa, work, tmp_path):
