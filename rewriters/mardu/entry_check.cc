@@ -15,10 +15,30 @@ struct Families {
   uint32_t first_salt = 0;        // keeps the families of different modules apart
 };
 
+// Whether the first change of the stack pointer, in the order of addresses, moves it down.
+bool builds_frame(const Listing& listing, const Function& function) {
+  const Register stack = listing.architecture.stack_pointer;
+  for (Index index = function.begin; index < function.end; ++index) {
+    if (!listing[index].changes_frame || isa::is_call(listing[index].flow)) continue;
+    const Instruction instruction = listing.decode(index);
+    if (instruction.stack_change != 0) return instruction.stack_change < 0;
+    if ((instruction.writes & isa::set_of(stack)) == 0) continue;
+    return instruction.operation == Operation::kAddImmediate && instruction.source == stack &&
+           instruction.immediate < 0;
+  }
+  return false;
+}
+
 bool is_entry(const Module& module, const Function& function, Index index) {
   const Listing& listing = module.listing;
   const Slot& slot = listing[index];
   if (slot.has(kStart | kCalled | kAddressTaken) && module.may_be_entry(index)) return true;
+  // An unwind record that need hold only at calls may show the frame from the start, as a cold
+  // part's does. But a cold part works in a frame that it did not build.
+  if (function.fragment && index == function.begin && slot.has(kAddressTaken) &&
+      !slot.has(kLabel | kLandingPad) && builds_frame(listing, function)) {
+    return true;
+  }
   // A PLT is one function to us. So may be several small ones that nothing describes.
   return listing.is_linkage(listing.address(index)) ||
          (function.open && !function.described && listing.is_orphan(index));

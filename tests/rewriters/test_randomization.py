@@ -74,6 +74,13 @@ def test_code_is_unreadable_only_with_xom(isa, tmp_path):
         assert b"can_read" in run_on(engine, plain, "code_is_unreadable").stderr
 
 
+def test_the_entry_check_admits_a_function_that_is_described_like_a_cold_part(isa, tmp_path):
+    program = compile_guest("rewriting/early_frame.c", isa, libc="musl", flags=("-O1", "-s"))
+    checked = rewritten(program, "mardu", tmp_path)
+    assert_passes("unicorn", checked)
+    assert run_on("unicorn", checked, "cold").stderr.startswith(b"rewritelab: CHECK: mardu: ")
+
+
 def test_the_entry_check_admits_only_what_a_program_may_reach(isa, tmp_path):
     program = compile_guest("rewriting/entries.c", isa, flags=("-O1", "-s", "-funwind-tables"))
     checked, unchecked = (
