@@ -4,6 +4,7 @@ The word is the cause, since that implies the verdict. ISAs on which every cell 
 a grid.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 
@@ -11,12 +12,14 @@ from click import style
 
 from rewritelab.cells import CellResult
 
+LEFT_OUT = "slow"
 LEGEND = {
     "GOAL": "succeeded: the attack reached its goal",
     "check": "blocked: the defense's own check fired",
     "fault": "blocked: the victim crashed",
     "unharmed": "blocked: the victim ran on (neutralized)",
     "budget": "blocked: the attack's probes ran out",
+    LEFT_OUT: "not run, since it takes minutes; name its attack with --attack",
     "-": "untestable: this engine cannot test it",
 }
 _WORDS = {"goal": "GOAL", "neutralized": "unharmed", "capability": "-", "control": "error"}
@@ -25,6 +28,11 @@ _WORDS = {"goal": "GOAL", "neutralized": "unharmed", "capability": "-", "control
 def word(result: CellResult) -> str:
     kind = result.outcome.cause.kind
     return _WORDS.get(kind, kind)
+
+
+def has_gaps(results: Sequence[CellResult]) -> bool:
+    pairs = {(result.cell.attack.name, str(result.cell.defense)) for result in results}
+    return len(pairs) < len({attack for attack, _ in pairs}) * len({d for _, d in pairs})
 
 
 def grid_lines(
@@ -38,8 +46,11 @@ def grid_lines(
         own = [result for result in results if result.cell.isa == isa]
         alike.setdefault(tuple(map(label, own)), []).append(own)
     for group in alike.values():
-        cells = {(str(r.cell.defense), r.cell.attack.name): (r, label(r)) for r in group[0]}
-        defenses, attacks = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+        found = {(str(r.cell.defense), r.cell.attack.name): (r, label(r)) for r in group[0]}
+        defenses, attacks = (list(dict.fromkeys(names)) for names in zip(*found, strict=True))
+        cells: dict[tuple[str, str], tuple[CellResult | None, str]] = defaultdict(
+            lambda: (None, LEFT_OUT), found
+        )
         rows = list(_rows(defenses))
         first = max(len(text) for text, _ in rows) + 2
         # A heading needs one space after it, and a cell two.
@@ -61,7 +72,8 @@ def grid_lines(
                 line = text.ljust(first)
                 for attack in panel if defense else ():
                     result, shown = cells[defense, attack]
-                    line += colored(result, shown) + " " * (widths[attack] - len(shown))
+                    line += colored(result, shown) if result else shown
+                    line += " " * (widths[attack] - len(shown))
                 yield line.rstrip()
             yield ""
 

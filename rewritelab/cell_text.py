@@ -34,6 +34,8 @@ def matrix_lines(results: Sequence[CellResult], width: int) -> Iterator[str]:
     if len({str(result.cell.defense) for result in results}) > _MOST_COLUMNS:
         yield from cell_grid.grid_lines(results, width, _short_label, _colored)
         used = {word for result in results for word in _short_label(result).split()}
+        if cell_grid.has_gaps(results):
+            used.add(cell_grid.LEFT_OUT)
     else:
         for isa in dict.fromkeys(result.cell.isa for result in results):
             yield from _table([result for result in results if result.cell.isa == isa], width)

@@ -35,6 +35,8 @@ _COLUMNS = {
     ),
 }
 """The defenses that have more than their one plain column in the default matrix."""
+_SLOW = {("brop", column) for column in _COLUMNS["rerandomize"] if ":trigger=" in column}
+"""These spend a whole budget on ever new layouts, which takes longer than all the rest together."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,12 @@ def plan(
     seed: int = 1,
     trials: int | None = None,
 ) -> list[Cell]:
-    """Checks every name before any work starts. No names means all; a repeated one counts once."""
+    """Checks every name before any work starts. No names means all; a repeated one counts once.
+
+    The slowest cells are planned only if some attack or defense is named.
+    """
+    attacks, defenses = list(attacks), list(defenses)
+    left_out = set() if attacks or defenses else _SLOW
     chosen_isas = dict.fromkeys(map(find_isa, isas)) or ISAS
     chosen_attacks = dict.fromkeys(map(find_attack, attacks)) or ATTACKS.values()
     specs = [parse_defense(text) for text in dict.fromkeys(defenses) or default_defenses()]
@@ -116,6 +123,7 @@ def plan(
         for isa in chosen_isas
         for attack in chosen_attacks
         for spec in specs
+        if (attack.name, str(spec)) not in left_out
     ]
 
 

@@ -169,6 +169,15 @@ def test_the_default_matrix_is_one_grid_in_100_columns():
     assert any(line.startswith('rop failed at "a step" under shadow-stack') for line in lines)
 
 
+def test_slow_cells_are_marked_and_run_when_named():
+    everything, named = cells.plan(), cells.plan(attacks=ATTACKS)
+    missing = [cell for cell in named if cell not in everything]
+    assert {cell.attack.name for cell in missing} == {"brop"}
+    marks = "\n".join(grid([as_expected(cell) for cell in everything])).count("slow")
+    assert marks == len(missing) // len(ISAS) + 1  # and once in the legend
+    assert "slow" not in "\n".join(grid([as_expected(cell) for cell in named]))
+
+
 @pytest.mark.parametrize("width", [40, 60, 80])
 def test_a_narrow_grid_loses_no_cell(width):
     lines = grid([as_expected(cell) for cell in cells.plan()], width)
