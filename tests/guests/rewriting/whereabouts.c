@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <link.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
@@ -30,9 +31,9 @@ static void print_mappings(void) {
   if (readlink("/proc/self/exe", self, sizeof self - 1) <= 0) return;
   printf("exe %s\n", self);
   FILE* maps = fopen("/proc/self/maps", "r");
-  for (unsigned long begin; fgets(line, sizeof line, maps) && sscanf(line, "%lx", &begin) == 1;) {
+  while (fgets(line, sizeof line, maps)) {
     const char* name = strstr(line, self);
-    if (name && name[strlen(self)] == '\n') printf("mapping %lx\n", begin);
+    if (name && name[strlen(self)] == '\n') printf("mapping %lx\n", strtoul(line, NULL, 16));
   }
 }
 
