@@ -19,8 +19,8 @@ enum { STACK_SIZE = 64, VARIABLES = 26, SHIFT_MASK = 63 };
 enum operation { ADD, SUBTRACT, AND, LEFT, RIGHT, EQUAL, DUP, PRINT, PEEK, POKE, DO, UNTIL, NAMES };
 enum { NUMBER = NAMES, GET, SET };
 
-static const char names[NAMES][8] = {"+",   "-",     "&",    "<<",   ">>", "==",
-                                     "dup", "print", "peek", "poke", "do", "until"};
+static const char names[NAMES][8] = {
+    "+", "-", "&", "<<", ">>", "==", "dup", "print", "peek", "poke", "do", "until"};
 
 static char source[SOURCE_SIZE];
 static struct word {
@@ -48,22 +48,14 @@ NAMED static void run_script(long length) {
     long operation = script[next].operation, operand = script[next].operand;
     unsigned long value = operation == NUMBER || operation == GET || operation == DO ? 0 : pop();
     switch (operation) {
-      case NUMBER:
-        push(operand);
-        break;
-      case GET:
-        push(variables[operand]);
-        break;
-      case SET:
-        variables[operand] = value;
-        break;
+      case NUMBER: push(operand); break;
+      case GET: push(variables[operand]); break;
+      case SET: variables[operand] = value; break;
       case DUP:
         push(value);
         push(value);
         break;
-      case PRINT:
-        say_number((long)value);
-        break;
+      case PRINT: say_number((long)value); break;
       case PEEK:
         __builtin_memcpy(&operand, memory + (long)value, sizeof operand);  // the read bug
         push(operand);
@@ -72,14 +64,11 @@ NAMED static void run_script(long length) {
         operand = (long)pop();
         __builtin_memcpy(memory + (long)value, &operand, sizeof operand);  // the write bug
         break;
-      case DO:
-        loop = next;
-        break;
+      case DO: loop = next; break;
       case UNTIL:
         if (value == 0) next = loop;
         break;
-      default:
-        push(calculate(operation, pop(), value));
+      default: push(calculate(operation, pop(), value));
     }
   }
 }

@@ -17,12 +17,16 @@ AT_RETURN, AT_READ = ("fault", "return"), ("fault", "read the code")
 TABLE = {
     "rop": {"aslr": AT_RETURN, "fine-aslr": AT_RETURN, "mardu": ("check", "return")},
     "jit-rop": {
-        "aslr": WINS, "fine-aslr": WINS,
-        "fine-aslr+xom": AT_READ, IO: AT_READ, "mardu": AT_READ,
+        "aslr": WINS,
+        "fine-aslr": WINS,
+        "fine-aslr+xom": AT_READ,
+        IO: AT_READ,
+        "mardu": AT_READ,
     },
     "low-profile-jit-rop": {TIMER: WINS, IO: WINS, "mardu": AT_READ},
     "pointer-offset": {
-        "aslr": WINS, "rerandomize:pointers=offset": WINS,
+        "aslr": WINS,
+        "rerandomize:pointers=offset": WINS,
         "mardu": ("check", "call"),
     },
     "trampoline-reuse": {"fine-aslr+xom": WINS, IO: WINS, "mardu": ("check", "return")},
