@@ -30,7 +30,7 @@ UNRECORDED = _names(
     " clock_gettime gettimeofday time times getrusage getcpu getrandom"
 )
 UNRECORDED_IN_RUNTIME = _names("getpid gettid geteuid rt_sigprocmask")
-"""The lab's own runtimes make these around each call of the program."""
+"""The lab's runtimes make these around each call of the program; they would fill the record."""
 _OPENS = _names("open openat")
 _LOOKS_AT_NAME = _names(
     "stat lstat newfstatat statx statfs access faccessat faccessat2 readlink readlinkat getcwd"

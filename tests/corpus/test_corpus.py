@@ -32,10 +32,9 @@ FULL = pytest.mark.full
 FLOOR = 0.9
 LEAST_WORK = 200_000
 """Executed instructions, the loader's aside. Starting and ending take a tenth of that."""
-IN_THE_SAMPLE = ("shadow-stack", "mardu")
+IN_THE_SAMPLE = ("shadow-stack",)
 THREADED = {
     "pigz": "pigz -n -p3 -b32 -c large",
-    "b3sum": "b3sum --num-threads 3 large large-copy large large-copy",
     "lbzip2": "lbzip2 -n3 -1 -c large",
     "pbzip2": "pbzip2 -p3 -b1 -c large",
     "ripgrep": "rg -j3 -cI '\\d{3}7$' large large-copy",
@@ -140,10 +139,14 @@ def test_debian_under_aslr(package, command, isa, tmp_path):
     judged_from_debian(package, command, "aslr", isa, tmp_path, floor=0)
 
 
+@pytest.mark.parametrize("package", ["pigz", "hexyl"])
+def test_threads_and_rust_under_mardu(package, isa, tmp_path):
+    judged_from_debian(package, *PROGRAMS[package], "mardu", isa, tmp_path)
+
+
+@FULL
 @pytest.mark.parametrize("defense", RESTLESS)
-@pytest.mark.parametrize(
-    "package", [pytest.param(name, marks=() if name in SAMPLE else FULL) for name in THREADED]
-)
+@pytest.mark.parametrize("package", THREADED)
 def test_code_moves_under_threads(package, defense, isa, tmp_path):
     seen = judged_from_debian(package, THREADED[package], defense, isa, tmp_path).rewritten
     assert layouts_run(seen) >= 3

@@ -60,8 +60,16 @@ def test_a_broken_rewriter_is_caught(rewriter, target, engine, tmp_path):
     assert re.search(rewriter.sign, signs_in(result)), signs_in(result)
 
 
-@pytest.mark.parametrize("defense", ["shadow-stack", "mardu"])
-@pytest.mark.parametrize("edit", QUIET_FAULTS, ids=lambda edit: edit.__name__)
+def quiet_cases():
+    """A stub, and the two calls for which the runtime stands in, are what mardu adds."""
+    own = ("drops_a_call", "loses_a_flag_of_a_wrapped_call", "blocks_another_signal")
+    for edit in QUIET_FAULTS:
+        yield pytest.param(edit, "shadow-stack", id=edit.__name__)
+        marks = () if edit.__name__ in own else pytest.mark.full
+        yield pytest.param(edit, "mardu", marks=marks, id=f"{edit.__name__}-mardu")
+
+
+@pytest.mark.parametrize(("edit", "defense"), list(quiet_cases()))
 def test_a_quiet_fault_is_caught_by_its_system_calls_alone(edit, defense, isa, tmp_path):
     program, correct = build(QUIET, isa, tmp_path, defense)
     mutant = Mutant(program, correct)
@@ -115,7 +123,9 @@ def test_each_isa_has_twenty_broken_rewriters():
 
 
 @pytest.mark.parametrize("seeds", [2, pytest.param(100, marks=pytest.mark.full)])
-@pytest.mark.parametrize("defense", ["relocate", "shadow-stack", "mardu"])
+@pytest.mark.parametrize(
+    "defense", ["relocate", "shadow-stack", pytest.param("mardu", marks=pytest.mark.full)]
+)
 @pytest.mark.parametrize(
     "guest", [CONFORMANCE, WORKLOAD, QUIET], ids=["conformance", "workload", "quiet"]
 )

@@ -89,7 +89,8 @@ def test_a_copy_of_a_function_with_a_reason_is_unprotected(isa, work, tmp_path):
         for each in read_manifest(elf).functions
     ]
     coverage = measure_coverage([(elf, Manifest("x", (*functions,)))], result.rewritten.profile)
-    assert coverage.protected_share < 0.05 < 0.99 < result.coverage.protected_share
+    assert coverage.protected_share < 0.05
+    assert result.coverage.protected_share > 0.99
 
 
 @pytest.mark.full
