@@ -55,9 +55,9 @@ bool Recorder::wanted(const Call& call) const {
 bool Recorder::is_apart(const Origin& site) {
   const auto [known, is_new] = real_paths_.try_emplace(site.module);
   if (char path[PATH_MAX]; is_new && realpath(site.module.c_str(), path)) known->second = path;
+  const std::string& module = known->second;
   return std::ranges::any_of(kernel_.options.apart, [&](const Options::Extent& extent) {
-    return site.offset >= extent.begin && site.offset < extent.end &&
-           known->second == extent.module;
+    return site.offset >= extent.begin && site.offset < extent.end && module == extent.module;
   });
 }
 

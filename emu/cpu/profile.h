@@ -16,7 +16,7 @@ struct Surroundings {
   uint64_t distance = 0;  // from that start
   uint32_t lead = 0;      // how many of the bytes lie before the address
   std::string bytes;
-  auto operator<=>(const Surroundings&) const = default;
+  auto operator<=>(const Surroundings&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 // Empty unless the address lies in executable anonymous memory.
 Surroundings surroundings_of(AddressSpace& memory, uint64_t address, uint32_t size);
@@ -29,7 +29,7 @@ class Profile {
     uint32_t size;
     uint32_t instructions;
     Surroundings surroundings;
-    auto operator<=>(const Block&) const = default;
+    auto operator<=>(const Block&) const = default;  // NOLINT(modernize-use-nullptr)
   };
 
   // Counts a block that was seen lately; false if it has to go through `count`.
