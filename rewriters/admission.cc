@@ -27,6 +27,14 @@ bool has_section(const isa::Elf& elf, std::string_view name) {
   return std::ranges::find(sections, name, &isa::Section::name) != sections.end();
 }
 
+// Its built-in functions lie in .text, copy themselves, and move return addresses about.
+bool has_v8(const isa::Elf& elf) {
+  return std::ranges::any_of(elf.symbols(), [](const isa::Symbol& symbol) {
+    return symbol.defined && (symbol.name.starts_with("v8_Default_embedded_blob") ||
+                              symbol.name.starts_with("_ZN2v82V810Initialize"));
+  });
+}
+
 }  // namespace
 
 void admit_whole(const isa::Elf& elf) {
@@ -44,6 +52,9 @@ void admit(const isa::Elf& elf) {
   if (has_section(elf, ".gopclntab") || has_section(elf, ".go.buildinfo") ||
       has_go_build_record(elf)) {
     throw Refusal("a Go program: its runtime moves stacks and looks up its own code addresses");
+  }
+  if (has_v8(elf)) {
+    throw Refusal("it holds the V8 engine, which copies its own code and moves return addresses");
   }
 }
 

@@ -81,3 +81,12 @@ def test_gdb_stops_in_a_function_and_shows_its_callers(link, flags, isa, tmp_pat
     said = debug(output, isa, ["break inner", "continue", "bt", "delete", "continue", "bt"])
     traces = [re.findall(r"(\w+) \(", text)[:3] for text in said.split("\n#0 ")[1:]]
     assert traces == [["inner", "outer", "main"], ["faulting", "outer", "main"]], said
+
+
+def test_a_program_that_holds_v8_is_refused(tmp_path):
+    source = tmp_path / "engine.cc"
+    source.write_text(
+        "namespace v8 { struct V8 { static void Initialize(); }; void V8::Initialize() {} }\n"
+        "int main() { v8::V8::Initialize(); }\n"
+    )
+    assert_refused(compile_guest(source, host_isa()), "V8", tmp_path)
