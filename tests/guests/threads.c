@@ -110,11 +110,14 @@ CASE(futex) {
   CHECK_FAILS(syscall(SYS_futex, (char*)&first_word + 1, FUTEX_WAIT_PRIVATE, 0, NULL), EINVAL);
   CHECK_EQ(syscall(SYS_futex, &first_word, FUTEX_WAKE_PRIVATE, 1), 0);
   const pthread_t waiter = start(wait_on_first_word, 0);
-  while (
-      !CHECK_OK(syscall(SYS_futex, &first_word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 1, &second_word, 0)))
-    sched_yield();
-  CHECK_EQ(syscall(SYS_futex, &first_word, FUTEX_WAKE_PRIVATE, 1), 0);
-  CHECK_EQ(syscall(SYS_futex, &second_word, FUTEX_WAKE_PRIVATE, 9), 1);
+  // A waiter that the kernel wakes for no reason goes back to the word that it asked for.
+  for (int tries = 0, woken = 0; woken != 1; tries++) {
+    CHECK(tries < 10);
+    while (!CHECK_OK(
+        syscall(SYS_futex, &first_word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 1, &second_word, 0)))
+      sched_yield();
+    woken = syscall(SYS_futex, &second_word, FUTEX_WAKE_PRIVATE, 9);
+  }
   CHECK_EQ(join(waiter), 0);
 }
 
