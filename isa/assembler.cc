@@ -110,8 +110,8 @@ Bytes Assembler::finish(uint64_t base) {
     copied = placed.plain;
     const uint64_t from = base + code.size();
     if (placed.link.form == Link::Form::kAlign) {
-      code.resize(code.size() + placed.size);
-      encoder_.fill_with_no_ops(std::span(code).last(placed.size));
+      code.resize(code.size() + placed.size, placed.target);
+      if (placed.target == kWithNoOps) encoder_.fill_with_no_ops(std::span(code).last(placed.size));
       continue;
     }
     encoder_.encode(placed.link, from, destination(placed), placed.size, buffer);

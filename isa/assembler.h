@@ -76,7 +76,9 @@ class Assembler {
   void word(uint32_t value) { append(plain_, value); }
   void link(Link::Form form, Target target, uint32_t operand = 0);
   void jump(Target target) { link(Link::Form::kJump, target); }
-  void align(uint32_t unit) { link(Link::Form::kAlign, {}, unit); }
+  void align(uint32_t unit) { link(Link::Form::kAlign, kWithNoOps, unit); }
+  // For a gap that nothing may run through.
+  void align(uint32_t unit, uint8_t filler) { link(Link::Form::kAlign, uint64_t{filler}, unit); }
 
   // Inserted code reports how far below the program's stack pointer it is, for signal handlers.
   struct StackNote {
@@ -105,6 +107,8 @@ class Assembler {
   uint64_t address_of(Target target) const;
 
  private:
+  static constexpr uint64_t kWithNoOps = 256;
+
   struct Position {
     uint32_t plain;  // bytes before it that belong to no link
     uint32_t links;  // links before it

@@ -8,6 +8,7 @@ namespace {
 using Form = Link::Form;
 
 constexpr uint32_t kNoOp = 0xd503201f, kB = 0x14000000, kBl = 0x94000000;
+constexpr uint32_t kReturnThrough = 0xd65f0000;
 constexpr uint32_t kBtiC = 0xd503245f, kBtiJc = 0xd50324df;
 
 int distance_width(uint32_t branch) { return bits(branch, 30, 25) == 0x1b ? 14 : 19; }
@@ -65,13 +66,19 @@ class ArmEncoder final : public Encoder {
     for (size_t i = 0; i < bytes.size(); i += 4) store(&bytes[i], kNoOp);
   }
 
-  // A `br` in place of `blr` would be turned away by the callee's marker.
+  // Setting the link by hand would destroy the target of `blr x30`, and `blraa` has no such twin.
   bool can_relocate(const Instruction& instruction) const override {
-    return instruction.flow != Flow::kIndirectCall;
+    return instruction.flow != Flow::kIndirectCall ||
+           (instruction.source != kLr && !bit(load<uint32_t>(instruction.bytes), 11));
   }
 
   void relocate(const Instruction& instruction, Target target, Assembler& out) const override {
     const auto word = load<uint32_t>(instruction.bytes);
+    if (instruction.flow == Flow::kIndirectCall) {
+      // The callee's marker would turn a `br` away, but nothing turns away a `ret`.
+      out.link(Form::kAddress, instruction.end(), kLr);
+      return out.word(kReturnThrough | instruction.source << 5);
+    }
     if (!instruction.pc_relative) return out.word(word);
     if (instruction.flow == Flow::kCall) out.link(Form::kAddress, instruction.end(), kLr);
     if (instruction.flow == Flow::kCall || instruction.flow == Flow::kJump) return out.jump(target);

@@ -30,14 +30,15 @@ Bytes Mover::assemble(uint64_t base, uint64_t next) {
   const auto start_part = [&] {
     map_.note(out_, MAP_ORIGINAL, listing_.image_base());
     if (placement.scatters) out_.enter_unit(isa::kStationary);
-    if (placement.has_own_pages) out_.align(listing_.architecture.largest_page_size);
+    if (placement.has_own_pages)
+      out_.align(listing_.architecture.largest_page_size, listing_.architecture.trap_byte);
     return out_.here();
   };
   if (!placement.scatters) emit_starter(next);
   bodies_begin_ = start_part();
   for (const Function& function : plan_.module.functions) emit_function(function);
   map_.note(out_, MAP_ORIGINAL, listing_.image_base());
-  out_.align(kFunctionAlignment);
+  out_.align(kFunctionAlignment, listing_.architecture.trap_byte);
   units_.push_back(out_.here());
   bodies_end_ = start_part();
   if (placement.scatters) emit_starter(next);
@@ -136,7 +137,7 @@ void Mover::emit_function(const Function& function) {
 
   auto& [begin, end] = extents_[plan_.module.number_of(function)];
   map_.note(out_, MAP_ORIGINAL, listing_.image_base());  // padding stands for nothing
-  out_.align(kFunctionAlignment);
+  out_.align(kFunctionAlignment, listing_.architecture.trap_byte);
   if (plan_.placement.scatters) out_.enter_unit(units_.size() + 1);
   begin = out_.here();
   units_.push_back(begin);

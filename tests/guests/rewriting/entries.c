@@ -46,6 +46,15 @@ __attribute__((noinline)) static void with_frame(int stays) {
   if (stays) longjmp(buffer, 1);
 }
 
+// One call's return site is the next call, which must be checked and so cannot stay in place.
+static void (*find_target(void))(void) { return (void (*)(void))target; }
+static void (*(*volatile finder)(void))(void) = find_target;
+
+__attribute__((noinline)) static int call_what_was_found(void) {
+  finder()();
+  return armed;
+}
+
 int main(int argc, char** argv) {
   const char* how = argv[argc - 1];
   if (strcmp(how, "function") == 0) target = (void*)arrive;
@@ -61,6 +70,5 @@ int main(int argc, char** argv) {
     longjmp(buffer, 1);
   }
   armed = 1;
-  ((void (*)(void))target)();
-  return 0;
+  return call_what_was_found();
 }
