@@ -67,9 +67,10 @@ class Territory:
             yield [page for _, page in run]
 
     def _likely(self) -> Iterator[int]:
-        """Where a segment could start, next to known code, and in the room after the image."""
+        """Where segments could start or are seen to end, next to code, and after the image."""
         end = self._highest + self._alignment - (self._highest - self._lowest) % self._alignment
         yield from range(self._lowest, end, self._alignment)
+        yield from (p for p in self._readable if not {p - PAGE, p + PAGE} <= self._readable)
         yield from (page + side for page in self._alive for side in (-PAGE, PAGE))
         yield from range(end, end + self._alignment, PAGE)
 

@@ -79,8 +79,9 @@ def test_the_row_where_the_probes_run_out(defense, isa):
     assert outcome.probes == SHORT_BUDGET
 
 
-def test_the_budget_is_ten_times_the_need(isa):
-    assert 0 < 10 * judged(isa, STRONGEST).probes <= BROP.budget
+@pytest.mark.parametrize("defense", [STRONGEST, "fine-aslr"])
+def test_the_budget_is_ten_times_the_need(isa, defense):
+    assert 0 < 10 * judged(isa, defense).probes <= BROP.budget
 
 
 def test_unoptimized_code_takes_its_arguments_from_a_frame(isa):
