@@ -6,6 +6,7 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import islice
@@ -41,6 +42,7 @@ from rewritelab.oracles.stage import Stage, make_stage
 from rewritelab.oracles.system_calls import Mismatch, compare_calls, describe_call, first_mismatch
 from rewritelab.oracles.trees import temporary_folder
 from rewritelab.rewriters import parse_defense, read_manifest
+from rewritelab.rewriters.defenses import Spec
 
 EXTERNAL = "external"
 """The defense's name when the rewritten file was handed to us."""
@@ -252,7 +254,11 @@ class _Trial:
         if after.limit and not found:
             allowed = guest.limits.seconds or 0
             # Slow is not different: only a wait far beyond the original's time shows a hang.
-            if not waited >= allowed >= max(_HANG_FACTOR * seconds, _HANG_MIN_SECONDS):
+            hangs = waited >= allowed >= max(_HANG_FACTOR * seconds, _HANG_MIN_SECONDS)
+            # Each new layout costs an emulator far more than the work that is done in it.
+            if not hangs or any(
+                "trigger" in layer.options for layer in _defense_of(modules).layers
+            ):
                 return replace(result, reason=f"the rewritten program did not end: {after.limit}")
             found = (in_endings(before, after),)
         if found:
@@ -264,12 +270,8 @@ class _Trial:
         return replace(result, verdict=Verdict.EQUIVALENT)
 
     def _untested(self, modules: Modules) -> Iterator[str]:
-        try:
-            needs = parse_defense(modules.defense or "none").needs
-        except BadInput:
-            return  # a later release's defense
         engine = self.engine
-        for name in sorted(needs):
+        for name in sorted(_defense_of(modules).needs):
             try:
                 if name in capabilities(engine, self.original.isa):
                     continue
@@ -346,6 +348,12 @@ class _Trial:
             divergence = Divergence("syscall", *texts, call=made.name, thread=made.thread)
             return Mismatch(divergence, None, made)
         return None
+
+
+def _defense_of(modules: Modules) -> Spec:
+    with suppress(BadInput):  # a later release's
+        return parse_defense(modules.defense or "none")
+    return parse_defense("none")
 
 
 def _different(result: Verification, found: Sequence[Divergence]) -> Verification:

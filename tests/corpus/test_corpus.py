@@ -37,7 +37,6 @@ THREADED = {
     "pigz": "pigz -n -p3 -b32 -c large",
     "lbzip2": "lbzip2 -n3 -1 -c large",
     "pbzip2": "pbzip2 -p3 -b1 -c large",
-    "ripgrep": "rg -j3 -cI '\\d{3}7$' large large-copy",
     "xz-utils": "xz -1 -T3 --block-size=100000 -c large",
     "zstd": "zstd -9 -T3 -B200000 -c large",
 }

@@ -109,6 +109,13 @@ SEPARATE static void run_long(void) {
   }
 }
 
+static void alternate(void) {
+  for (int i = 0; i < 30000; ++i) {
+    write(1, "", 0);
+    read(0, NULL, 0);
+  }
+}
+
 int main(int count, char** arguments) {
   if (count != 2) return 2;
   if (strcmp(arguments[1], "observe") == 0) observe();
@@ -118,5 +125,6 @@ int main(int count, char** arguments) {
   if (strcmp(arguments[1], "children") == 0) lose_children();
   if (strcmp(arguments[1], "threads") == 0) use_threads();
   if (strcmp(arguments[1], "long") == 0) run_long();
+  if (strcmp(arguments[1], "endless-layouts") == 0) alternate();
   return 0;
 }

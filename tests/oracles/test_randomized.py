@@ -1,12 +1,13 @@
 """Defenses that copy code at run time, and make system calls of their own, are judged fairly."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from rewritelab.cli.verify_report import as_text
 from rewritelab.emu.engine import find_engine
-from rewritelab.emu.guest import Guest
+from rewritelab.emu.guest import Guest, Limits
 from rewritelab.isa import host_isa
 from rewritelab.isa.elf import read_elf
 from rewritelab.oracles.coverage import measure_coverage
@@ -91,6 +92,13 @@ def test_a_copy_of_a_function_with_a_reason_is_unprotected(isa, work, tmp_path):
     coverage = measure_coverage([(elf, Manifest("x", (*functions,)))], result.rewritten.profile)
     assert coverage.protected_share < 0.05
     assert result.coverage.protected_share > 0.99
+
+
+def test_a_timeout_among_many_layouts_is_no_hang(work):
+    guest = replace(guest_for("endless-layouts"), limits=Limits(seconds=3))
+    result = verify_defense(UNICORN, guest, "rerandomize:trigger=io")
+    assert result.verdict == "untestable"
+    assert result.reason.startswith("the rewritten program did not end")
 
 
 @pytest.mark.full
