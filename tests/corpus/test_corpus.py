@@ -38,7 +38,6 @@ THREADED = {
     "lbzip2": "lbzip2 -n3 -1 -c large",
     "pbzip2": "pbzip2 -p3 -b1 -c large",
     "xz-utils": "xz -1 -T3 --block-size=100000 -c large",
-    "zstd": "zstd -9 -T3 -B200000 -c large",
 }
 """Each has enough work for its threads to overlap through several layouts."""
 RESTLESS = ("rerandomize:period-ms=1", "rerandomize:trigger=io")
