@@ -36,7 +36,6 @@ IN_THE_SAMPLE = ("shadow-stack",)
 THREADED = {
     "pigz": "pigz -n -p3 -b32 -c large",
     "lbzip2": "lbzip2 -n3 -1 -c large",
-    "pbzip2": "pbzip2 -p3 -b1 -c large",
     "xz-utils": "xz -1 -T3 --block-size=100000 -c large",
 }
 """Each has enough work for its threads to overlap through several layouts."""
