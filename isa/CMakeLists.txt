@@ -7,6 +7,7 @@ install(TARGETS _elf LIBRARY DESTINATION rewritelab/isa)
 
 add_library(instructions STATIC architecture.cc assembler.cc)
 foreach(isa ${ISAS})
-  target_sources(instructions PRIVATE ${isa}/decode.cc ${isa}/encode.cc ${isa}/hooks.cc)
+  target_sources(instructions PRIVATE ${isa}/decode.cc ${isa}/encode.cc ${isa}/hooks.cc
+    ${isa}/temporaries.cc)
 endforeach()
 target_link_libraries(instructions PUBLIC project_options)

@@ -15,6 +15,14 @@ namespace rewritelab::rewriters {
 
 inline constexpr char kManifestSection[] = ".rewritelab";
 
+// A defense that moves or hides code adds this, as a section of its own.
+inline constexpr char kLayoutSection[] = ".rewritelab.layout";
+struct LayoutFacts {
+  uint32_t format = 1;
+  uint32_t code_bytes = 0, readable_code_bytes = 0;  // of the original code; 0 if none is hidden
+  float entropy = 0;                                 // in bits
+};
+
 struct ManifestEntry {
   Range original, moved;
   std::string_view reason;

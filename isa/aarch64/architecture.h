@@ -28,6 +28,7 @@ constexpr uint32_t add_immediate(Register to, Register from, uint32_t value) {
   return 0x91000000 | value << 10 | from << 5 | to;
 }
 
+void find_temporaries(uint32_t word, Instruction& out);
 Instruction decode(ByteView bytes, uint64_t address);
 const Encoder& encoder();
 const Hooks& hooks();

@@ -38,6 +38,7 @@ constexpr uint32_t sd(Register from, Register base, int offset) {
          0x23;
 }
 
+void find_temporaries(Instruction& out);
 Instruction decode(ByteView bytes, uint64_t address);
 const Encoder& encoder();
 const Hooks& hooks();

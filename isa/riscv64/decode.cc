@@ -248,8 +248,7 @@ Instruction decode(ByteView bytes, uint64_t address) {
       out.size = 4;
       full_size(load<uint32_t>(bytes.data()), bytes.subspan(4), out);
   }
-  out.needs = out.reads >> kT5;
-  out.replaces = out.writes >> kT5;
+  find_temporaries(out);
   return out.flow == Flow::kInvalid ? invalid : out;
 }
 

@@ -9,6 +9,7 @@
 #include <elf.h>
 
 #include "isa/architecture.h"
+#include "isa/bits.h"
 
 namespace rewritelab::isa::x86_64 {
 
@@ -23,6 +24,27 @@ constexpr uint32_t kIfNotEqual = 5;
 constexpr uint32_t kLoopConditions = 16;
 constexpr uint32_t kIfRcxZero = kLoopConditions + 3;
 
+// The parts of one encoding.
+struct Fields {
+  size_t size = 0;
+  int map = 0;  // 0 for one-byte opcodes, 1 for 0F, 2 for 0F38, 3 for 0F3A, and so on
+  uint8_t opcode = 0;
+  uint8_t rex = 0;
+  bool vector = false, short_operand = false, short_address = false, repeat = false;
+  bool segment = false;
+
+  bool has_modrm = false, memory = false, rip_relative = false;
+  uint8_t extension = 0;  // the `reg` field where it is part of the opcode
+  Register reg = kNoRegister, rm = kNoRegister, base = kNoRegister, index = kNoRegister;
+  Register third = kNoRegister;  // the operand that a vector prefix names
+  int64_t displacement = 0, immediate = 0;
+  uint8_t displacement_offset = 0, immediate_size = 0;
+
+  bool wide() const { return (rex & 8) != 0; }
+  Register in_opcode() const { return (opcode & 7) | bit(rex, 0) << 3; }
+};
+
+void find_temporaries(const Fields& fields, Instruction& instruction);
 Instruction decode(ByteView bytes, uint64_t address);
 const Encoder& encoder();
 const Hooks& hooks();

@@ -16,14 +16,7 @@ ByteView embedded_launcher(std::string_view isa);
 
 namespace {
 
-constexpr char kLayoutSection[] = ".rewritelab.layout";
 constexpr uint64_t kLargestAlignment = uint64_t{1} << 30;
-
-// As randomization/tables.cc writes it.
-struct LayoutFacts {
-  uint32_t format = 1, code_bytes = 0, readable_code_bytes = 0;
-  float entropy = 0;
-};
 
 uint64_t alignment_of(const isa::Elf& elf, uint64_t page_size) {
   uint64_t alignment = page_size, previous = 0;

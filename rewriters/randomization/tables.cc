@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "isa/errors.h"
+#include "rewriters/manifest.h"
 
 namespace rewritelab::rewriters {
 namespace {
@@ -88,12 +89,13 @@ void LayoutTables::describe(isa::ElfWriter& file) const {
     entropy = std::log2(places);
   }
   if (policy_.has(LAYOUT_SHUFFLES)) entropy += std::lgamma(unit_count_ + 1) / std::numbers::ln2;
-  constexpr uint32_t kFormat = 1;
-  Bytes facts;
-  for (const uint32_t number : {kFormat, code_bytes_, readable_code_bytes_}) append(facts, number);
   // Rounded, so that no C library's last digit changes the file.
-  append(facts, static_cast<float>(std::floor(std::min(entropy, kKeyBits) * 10) / 10));
-  file.add_section(".rewritelab.layout", std::move(facts));
+  const auto bits = static_cast<float>(std::floor(std::min(entropy, kKeyBits) * 10) / 10);
+  Bytes facts;
+  append(facts, LayoutFacts{.code_bytes = code_bytes_,
+                            .readable_code_bytes = readable_code_bytes_,
+                            .entropy = bits});
+  file.add_section(kLayoutSection, std::move(facts));
 }
 
 }  // namespace rewritelab::rewriters

@@ -1,6 +1,4 @@
-// Writes the tables that layout.h describes, and the section .rewritelab.layout for the report:
-//
-//   u32 format, u32 bytes of original code, u32 those that stay readable, f32 bits of entropy
+// Writes the tables that layout.h describes, and the facts for the report.
 #pragma once
 
 #include "isa/elf_writer.h"
