@@ -79,6 +79,9 @@ struct saved_registers {
 static inline long argument(const struct saved_registers* registers, int number) {
   return (long)registers->general[FIRST_ARGUMENT + number];
 }
+static inline void set_argument(struct saved_registers* registers, int number, uintptr_t value) {
+  registers->general[FIRST_ARGUMENT + number] = value;
+}
 static inline long call_number(const struct saved_registers* registers) {
   return (long)registers->general[NUMBER_REGISTER];
 }

@@ -90,8 +90,14 @@ struct signal_context {
   uint64_t mask;
 };
 
+static inline int place_of_argument(int number) {
+  return 0x102c98 >> (4 * number) & 15;  // rdi, rsi, rdx, r10, r8, r9
+}
 static inline long argument(const struct saved_registers* registers, int number) {
-  return (long)registers->all[0x102c98 >> (4 * number) & 15];  // rdi, rsi, rdx, r10, r8, r9
+  return (long)registers->all[place_of_argument(number)];
+}
+static inline void set_argument(struct saved_registers* registers, int number, uintptr_t value) {
+  registers->all[place_of_argument(number)] = value;
 }
 static inline long call_number(const struct saved_registers* registers) {
   return (long)registers->spilled[0];

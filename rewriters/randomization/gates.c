@@ -19,16 +19,48 @@ static int is_input(long call) {
          call == SYSCALL_RECVMSG || call == SYSCALL_RECVMMSG;
 }
 
-static uintptr_t operand_of(const struct saved_registers* registers) {
-  switch (call_number(registers)) {
-    case SYSCALL_RT_SIGSUSPEND: return argument(registers, 0);
-    case SYSCALL_WAITID: return argument(registers, 2);
-    case SYSCALL_PPOLL: return argument(registers, 3);
+// Which argument the thread's `operand` is, or -1.
+static int operand_number(long call) {
+  switch (call) {
+    case SYSCALL_RT_SIGSUSPEND: return 0;
+    case SYSCALL_WAITID: return 2;
+    case SYSCALL_PPOLL: return 3;
     case SYSCALL_EPOLL_PWAIT:
-    case SYSCALL_EPOLL_PWAIT2: return argument(registers, 4);
-    case SYSCALL_PSELECT: return argument(registers, 5);
-    default: return 0;
+    case SYSCALL_EPOLL_PWAIT2: return 4;
+    case SYSCALL_PSELECT: return 5;
+    default: return -1;
   }
+}
+
+// A call that waits under a mask of its own would let the timer's signal in.
+uintptr_t fill_stand_in(struct process* process, const struct thread* thread) {
+  enum { LOWEST_ADDRESS = 4096 };
+  if (process->masks == NULL || thread->operand < LOWEST_ADDRESS || thread->call == SYSCALL_WAITID)
+    return 0;
+  struct stand_in_mask* stand_in = &process->masks[thread - process->threads];
+  const uintptr_t* operand = (const uintptr_t*)thread->operand;
+  const uintptr_t mask = thread->call == SYSCALL_PSELECT ? operand[0] : thread->operand;
+  if (mask < LOWEST_ADDRESS) return 0;
+  stand_in->mask = *(const uint64_t*)mask | signal_bit(process->own_signal);
+  stand_in->pointer = (uintptr_t)&stand_in->mask;
+  if (thread->call != SYSCALL_PSELECT) return stand_in->pointer;
+  stand_in->size = operand[1];
+  return (uintptr_t)stand_in;
+}
+
+static int is_stand_in(const struct process* process, uintptr_t value) {
+  return process->masks != NULL &&
+         value - (uintptr_t)process->masks < MOST_THREADS * sizeof *process->masks;
+}
+
+static void note_operand(struct process* process, struct thread* thread,
+                         struct saved_registers* registers) {
+  const int number = operand_number(thread->call);
+  const uintptr_t operand = number < 0 ? 0 : argument(registers, number);
+  thread->was_woken = 0;
+  if (!is_stand_in(process, operand)) thread->operand = operand;
+  const uintptr_t stand_in = fill_stand_in(process, thread);
+  if (stand_in != 0) set_argument(registers, number, stand_in);
 }
 
 static uint64_t clone_flags(const struct saved_registers* registers) {
@@ -71,7 +103,8 @@ void enter_system_call(struct saved_registers* registers) {
   const long call = (int)call_number(registers);
   if (call == SYSCALL_EXIT) return end_thread(process, thread);
   thread->call = call;
-  thread->operand = operand_of(registers);
+  thread->timed_out_at = 0;
+  note_operand(process, thread, registers);
   if ((process->flags & LAYOUT_ON_INPUT) != 0 && is_output(call)) process->has_written = 1;
   const int executes = call == SYSCALL_EXECVE || call == SYSCALL_EXECVEAT;
   if (executes) {
@@ -97,6 +130,10 @@ void leave_system_call(struct saved_registers* registers) {
   struct process* process = this_process();
   struct thread* thread = current_thread(process);
   if (thread == &process->borrower) return admit_timer(process, SIGNALS_UNBLOCK);
+  const int number = operand_number(thread->call);
+  if (number >= 0 && is_stand_in(process, argument(registers, number))) {
+    set_argument(registers, number, thread->operand);
+  }
   if (process->has_written && is_input(thread->call)) {
     __atomic_store_n(&process->due, 1, __ATOMIC_SEQ_CST);
     __atomic_store_n(&process->has_written, 0, __ATOMIC_SEQ_CST);

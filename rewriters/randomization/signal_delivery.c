@@ -59,8 +59,9 @@ static void abandon_runtime_call(const struct placed_module* module,
 // What the call had in force, which the frame does not say.
 static uint64_t mask_while_waiting(struct thread* thread, const struct signal_context* context) {
   uintptr_t mask = thread->operand;
-  if (thread->call == SYSCALL_WAITID || result_in(context) != INTERRUPTED) return context->mask;
-  thread->operand = 0;
+  if (thread->call == SYSCALL_WAITID || thread->was_woken || result_in(context) != INTERRUPTED)
+    return context->mask;
+  thread->was_woken = 1;
   if (mask != 0 && thread->call == SYSCALL_PSELECT) mask = *(const uintptr_t*)mask;
   return mask == 0 ? context->mask : *(const uint64_t*)mask;
 }
@@ -81,14 +82,22 @@ static int is_crash(struct process* process, int signal,
          is_near_code(process, information->address);
 }
 
+// If the last period was over before the thread got to run at all, it gets another.
+static void end_period(struct process* process, struct thread* thread, uintptr_t pc) {
+  const int starves = thread->timed_out_at == pc;
+  thread->timed_out_at = starves ? 0 : pc;
+  *(starves ? &process->timer_is_off : &process->due) = 1;
+}
+
 // Returns the handler to call, if any.
 static uintptr_t dispose(struct process* process, struct thread* thread, int signal,
                          uint64_t blocked, const struct signal_information* information,
                          struct signal_context* context) {
   const struct signal_action* action = &process->actions[signal];
   if (signal == process->own_signal) {
-    if (information->value == OWN_SIGNAL_MARK && information->code == SENT_BY_TIMER)
-      process->due = 1;
+    if (information->value == OWN_SIGNAL_MARK && information->code == SENT_BY_TIMER) {
+      end_period(process, thread, to_template(context->pc));
+    }
     if (information->value == OWN_SIGNAL_MARK && information->code < 0) return 0;
     // Past the limit on queued signals, the kernel drops the mark and all else.
     if (information->code == 0 && information->sender == 0) return 0;
@@ -178,8 +187,7 @@ __attribute__((noinline)) static void begin(int signal, struct signal_informatio
 // Whatever the signal interrupted of the gates must hold again.
 static void park_again(struct process* process, struct thread* thread,
                        const struct interruption* saved) {
-  thread->call = saved->thread.call;
-  thread->operand = saved->thread.operand;
+  if (!thread->was_woken) fill_stand_in(process, thread);
   park(process, thread);
   presence_of(process, thread)->leaves_in_order = saved->leaves_in_order;
   if (saved->thread.spawning != NOT_SPAWNING)
@@ -202,6 +210,10 @@ __attribute__((noinline, noreturn)) static void finish(struct signal_context* co
       context->general[saved->hiding_register] = hidden + saved->hiding_distance;
     }
   }
+  // The handler's own system calls have used these, and a gate may be in the middle of one.
+  thread->call = saved->thread.call;
+  thread->operand = saved->thread.operand;
+  thread->was_woken = saved->thread.was_woken;
   context->mask = adopt_mask(process, thread, context->mask);
   if (saved->parked && thread != &process->borrower) {
     park_again(process, thread, saved);

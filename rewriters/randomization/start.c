@@ -54,6 +54,10 @@ static uintptr_t make_hidden_state(void) {
   fill_randomly(process->key, sizeof process->key - 1);  // an odd size, which no program asks for
   if (is_live) {
     process->relatives = (struct relatives*)map_hidden(sizeof(struct relatives), MAP_SHARED_MEMORY);
+    if ((process->flags & LAYOUT_ON_TIMER) != 0) {
+      process->masks = (struct stand_in_mask*)map_hidden(MOST_THREADS * sizeof *process->masks,
+                                                         MAP_UNRESERVED_MEMORY);
+    }
     start_threads(process);
     start_live_signals(process);
   }

@@ -52,7 +52,15 @@ struct thread {
   int blocks_own_signal;  // as the program sees it
   int holds_own_signal;   // the program was sent one meanwhile, so it really is blocked
   long call;
-  uintptr_t operand;  // where the call has its signal mask, or reports its child
+  uintptr_t operand;       // where the call has its signal mask, or reports its child
+  uintptr_t timed_out_at;  // where the timer last found it, if it has made no call since
+  int was_woken;           // by a signal, so that mask is in force no more
+};
+
+// Stands in for the mask that a call waits under. The program may see its address.
+struct stand_in_mask {
+  uintptr_t pointer, size;  // as pselect takes them
+  uint64_t mask;
 };
 
 struct process {
@@ -68,6 +76,7 @@ struct process {
   struct thread* only_thread;  // null if there may be others
   struct thread* spawner;
   struct relatives* relatives;
+  struct stand_in_mask* masks;  // by thread; null without a timer
   uint64_t watched_signals;
   struct signal_action actions[LAST_SIGNAL + 1];  // as the program set them
 
@@ -128,6 +137,9 @@ void begin_spawning(struct process* process, struct thread* thread, enum spawnin
 void forget_thread(struct process* process, struct thread* thread);
 void set_timer(struct process* process, int on);
 void signal_thread(struct process* process, struct presence* presence);
+
+// gates.c. Returns the stand-in for the operand of the thread's call, or 0 if it needs none.
+uintptr_t fill_stand_in(struct process* process, const struct thread* thread);
 
 // signal_actions.c. The program sees the runtime's own signal as blocked when it says so.
 void start_live_signals(struct process* process);

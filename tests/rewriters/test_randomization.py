@@ -55,6 +55,7 @@ def test_running_and_sleeping_threads_follow(defense, isa, tmp_path):
     output = rewritten(layouts(isa), defense, tmp_path)
     for engine in engines_for(isa):
         assert_passes(engine, output, "threads_follow")
+        assert_passes(engine, output, "a_wait_under_its_own_mask_is_not_cut_short")
 
 
 def test_mardu_answers_crashes_and_keeps_its_secrets(isa, tmp_path):

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <sys/mman.h>
+#include <sys/select.h>
 #include <sys/time.h>
 #include <time.h>
 
@@ -76,6 +77,10 @@ static void* spin(void* unused) {
 
 static void* doze(void* unused) {
   while (!finished) {
+    sigset_t none;
+    sigemptyset(&none);
+    CHECK_EQ(ppoll(NULL, 0, &(struct timespec){0, 3000000}, &none), 0);
+    CHECK_EQ(pselect(0, NULL, NULL, NULL, &(struct timespec){0, 3000000}, &none), 0);
     CHECK_EQ(poll(NULL, 0, 2), 0);
     sleep_for(1);
   }
@@ -99,6 +104,13 @@ CASE(threads_follow) {
   }
   finished = 1;
   for (int i = 0; i < THREADS; i++) CHECK_EQ(pthread_join(threads[i], NULL), 0);
+}
+
+CASE(a_wait_under_its_own_mask_is_not_cut_short) {
+  sigset_t none;
+  sigemptyset(&none);
+  CHECK_EQ(ppoll(NULL, 0, &(struct timespec){0, 30000000}, &none), 0);
+  CHECK_EQ(pselect(0, NULL, NULL, NULL, &(struct timespec){0, 30000000}, &none), 0);
 }
 
 // The sibling makes no system call while the crash happens.
