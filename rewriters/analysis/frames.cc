@@ -173,6 +173,10 @@ class FrameAnalysis {
     }
     if (state.stack.is_zero() && listing_[target].has(kStart | kCalled)) return Passage::kTailCall;
     if (!listing_[target].has(kCalled)) {
+      // musl's sigsetjmp pops its return address, pushes it again, and goes on in another function.
+      if (state.stack.certainty == Certainty::kForeign && reached && listing_[target].has(kStart)) {
+        return Passage::kEntersAnew;
+      }
       const bool lost = state.unseen || state.stack.certainty == Certainty::kForeign;
       return lost && is_entry(target) ? Passage::kEntersAnew : Passage::kContinues;
     }
@@ -300,6 +304,11 @@ class FrameAnalysis {
         if (!visited(index)) continue;
         // The rest of a caller may be hidden behind a call that seemed not to return.
         if (isa::is_call(slot.flow)) frames.leads_to_exposed_exit[number] = true;
+        const Height stack = states_[index].stack;
+        if (isa::is_call(slot.flow) &&
+            (on_stack_ ? stack.certainty == Certainty::kForeign : stack.is_zero())) {
+          frames.roles[index] |= Frames::kCallsWithoutFrame;
+        }
         const bool branches = slot.flow == Flow::kBranch || slot.flow == Flow::kJump;
         if (branches || slot.flow == Flow::kReturn || slot.flow == Flow::kIndirectJump) {
           judge_exit(function, index, frames);

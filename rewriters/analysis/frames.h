@@ -14,6 +14,7 @@ struct Frames {
     kFallsIntoEntry = 1 << 1,  // the same for running on into the next slot
     kExposedExit = 1 << 2,     // uses the return address from its entry, which may have changed
     kSwitchesStack = 1 << 3,   // a return or an indirect jump that leaves from some other frame
+    kCallsWithoutFrame = 1 << 4,
   };
   std::vector<uint8_t> roles;  // by slot
 

@@ -52,6 +52,7 @@ static enum verdict judge(struct process* process, const struct branch* branch, 
       find_entry(module, module->record->targets, sizeof *target, address - module->image);
   uint32_t admits =
       target != NULL && module->image + target->address == address ? target->admits : 0;
+  const int is_label = (admits & ADMITS_OWN_JUMPS) != 0;
   if (function->open) admits |= ADMITS_OWN_JUMPS;
   if ((admits & ADMITS_CALLS) != 0) return ADMITTED;
   if ((branch->tag & BRANCH_CALLS) != 0) return REFUSED;
@@ -61,7 +62,7 @@ static enum verdict judge(struct process* process, const struct branch* branch, 
     return ADMITTED;
   }
   // These must not be cached, since branches without labels share a part of the cache with calls.
-  const int is_label = !function->open && (admits & ADMITS_OWN_JUMPS) != 0;
+
   if ((admits & ADMITS_JUMPS) != 0 || (is_label && (branch->tag & BRANCH_SWITCHES_STACK) != 0)) {
     return ADMITTED_FOR_NOW;
   }

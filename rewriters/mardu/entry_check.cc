@@ -144,7 +144,8 @@ class EntryCheck final : public Pass {
   Families families_;
 };
 
-uint32_t admissions(const Module& module, const Function& function, Index index) {
+uint32_t admissions(const Module& module, const Frames& frames, const Function& function,
+                    Index index) {
   const Listing& listing = module.listing;
   const Slot& slot = listing[index];
   uint32_t admits = 0;
@@ -158,6 +159,9 @@ uint32_t admissions(const Module& module, const Function& function, Index index)
     const bool by_jump =
         listing.decode(index - 1).destination != listing.architecture.link_register;
     admits |= by_jump ? ADMITS_JUMPS : ADMITS_RESUMING;
+    // siglongjmp comes back to such a place in musl. With no frame to be live, it counts as a
+    // label.
+    if ((frames.roles[index - 1] & Frames::kCallsWithoutFrame) != 0) admits |= ADMITS_OWN_JUMPS;
   }
   return admits;
 }
@@ -182,7 +186,7 @@ void add_entry_tables(const Plan& plan, const Frames& frames, LayoutTables& tabl
       const bool unproven =
           !plan.has(index, Plan::kMoves) && listing[index].has(kAddressTaken | kLabel | kCalled);
       if (!plan.has(index, Plan::kPinned) && !unproven) continue;
-      if (const uint32_t admits = admissions(module, function, index)) {
+      if (const uint32_t admits = admissions(module, frames, function, index)) {
         targets.push_back({tables.offset_of(listing.address(index)), admits});
       }
     }

@@ -6,22 +6,6 @@ enum { BAD_ARGUMENT = -22 };
 
 void live_signal_entry(void);  // in guest.S
 
-// On one ISA, qemu-user 7 takes the structure to be a word longer, with the mask last.
-static long set_action(int signal, const struct signal_action* action, struct signal_action* old) {
-  struct {
-    struct signal_action action;
-    uint64_t mask_again;
-  } padded;
-  if (action != NULL) {
-    padded.action = *action;
-    padded.mask_again = action->mask;
-  }
-  const long result = system_call(SYSCALL_RT_SIGACTION, signal, action ? (long)&padded : 0,
-                                  old ? (long)&padded : 0, sizeof(uint64_t), 0, 0);
-  if (old != NULL) *old = padded.action;
-  return result;
-}
-
 static int is_wrapped(const struct process* process, int signal,
                       const struct signal_action* action) {
   return action->handler > HANDLER_IGNORE || (process->watched_signals & signal_bit(signal)) != 0;

@@ -71,3 +71,20 @@ static inline uint64_t set_signal_mask(uint64_t blocked) {
   return old;
 }
 static inline uint64_t block_signals(void) { return set_signal_mask(~UINT64_C(0)); }
+
+// On one ISA, qemu-user 7 takes the structure to be a word longer, with the mask last.
+static inline long set_action(int signal, const struct signal_action* action,
+                              struct signal_action* old) {
+  struct {
+    struct signal_action action;
+    uint64_t mask_again;
+  } padded;
+  if (action != NULL) {
+    padded.action = *action;
+    padded.mask_again = action->mask;
+  }
+  const long result = system_call(SYSCALL_RT_SIGACTION, signal, action ? (long)&padded : 0,
+                                  old ? (long)&padded : 0, sizeof(uint64_t), 0, 0);
+  if (old != NULL && result == 0) *old = padded.action;
+  return result;
+}

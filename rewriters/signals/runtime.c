@@ -55,15 +55,17 @@ void change_signal_action(struct saved_registers* registers) {
 
   // A child of vfork shares this table, so resetting a signal must leave it alone.
   struct signal_action wrapped;
-  const int wraps = signal <= LAST_SIGNAL && action != NULL && action->handler > HANDLER_IGNORE &&
+  const int wraps = signal <= LAST_SIGNAL && argument(registers, 3) == sizeof(uint64_t) &&
+                    action != NULL && action->handler > HANDLER_IGNORE &&
                     action->handler != (uintptr_t)signal_entry;
   if (wraps) {
     wrapped = *action;
     wrapped.handler = (uintptr_t)signal_entry;
     handlers[signal] = action->handler;
   }
-  const long result = system_call(SYSCALL_RT_SIGACTION, signal, (long)(wraps ? &wrapped : action),
-                                  (long)old, argument(registers, 3), 0, 0);
+  const long result = wraps ? set_action((int)signal, &wrapped, old)
+                            : system_call(SYSCALL_RT_SIGACTION, signal, (long)action, (long)old,
+                                          argument(registers, 3), 0, 0);
   if (result != 0 && wraps) handlers[signal] = previous;
   if (result == 0 && old != NULL && old->handler == (uintptr_t)signal_entry)
     old->handler = previous;

@@ -63,7 +63,7 @@ def test_mardu_answers_crashes_and_keeps_its_secrets(isa, tmp_path):
     for engine in engines_for(isa):
         assert_passes(engine, output, "relatives_share_the_new_layout")
         assert_passes(engine, output, "a_crash_that_no_handler_sees")
-        assert_passes(engine, output, "memory_holds_no_secret")
+        assert_passes(engine, output, "memory_holds_no_secret", "siglongjmp_without_a_signal")
     for engine in engines_that_hide_code(isa):
         assert_passes(engine, output, "code_is_unreadable", "a_read_of_code_changes_the_layout")
 

@@ -162,6 +162,10 @@ static int can_read(uintptr_t address) {
   return !faulted;
 }
 
+CASE(siglongjmp_without_a_signal) {
+  if (sigsetjmp(recovery, 1) == 0) recover(1);
+}
+
 CASE(code_is_unreadable) {
   CHECK(!can_read(~layout() + 8));
   CHECK(!can_read((uintptr_t)qsort));
