@@ -135,12 +135,14 @@ def verify(
                     f"{engine.name} cannot record system calls;"
                     " use --engine unicorn or --compare outputs"
                 )
+            if _has_aslr(candidate.program) and engine.starts_through_loader(guest, original.isa):
+                obstacle = obstacle or (
+                    f"{engine.name} starts it through the sysroot's loader, where aslr cannot act;"
+                    " use another engine"
+                )
             if obstacle:
                 results[index] = replace(results[index], reason=obstacle)
                 continue
-            if _has_aslr(candidate.program) and engine.starts_through_loader(guest, original.isa):
-                note = f"aslr did not act: {engine.name} started it through the sysroot's loader"
-                results[index] = replace(results[index], notes=(note,))
             trial = _Trial(engine, stage, guest, original, candidate)
             result = results[index] = _judge(results[index], trial)
             if len(engines) > 1 and result.original and result.verdict is not Verdict.UNTESTABLE:

@@ -126,10 +126,9 @@ def test_a_loader_run_as_a_command_starts_it_in_place(tmp_path):
 def test_verify_says_so_where_an_engine_does_that():
     root = debian_root(host_isa(), *SAMPLE)
     guest = Guest(root / "usr/bin/lua5.4", ("-v",), sysroot=root)
-    for engine in ("native", "qemu"):
-        result = verify_defense(find_engine(engine), guest, "aslr")
-        assert result.verdict == "equivalent"
-        assert any("aslr did not act" in note for note in result.notes) == (engine == "native")
+    native, qemu = (verify_defense(find_engine(e), guest, "aslr") for e in ("native", "qemu"))
+    assert (native.verdict, qemu.verdict) == ("untestable", "equivalent")
+    assert "aslr cannot act" in native.reason
 
 
 def test_a_missing_or_false_loader_is_named(tmp_path):
