@@ -51,7 +51,10 @@ SEPARATE static void generate_code(void) {
   for (int i = 0; i < 5000; ++i) ((void (*)(void))page)();
 }
 
-static void report(int signal) { dprintf(1, "signal %d\n", signal); }
+static void report(int signal) {
+  // NOLINTNEXTLINE(bugprone-signal-handler): the program sends every signal itself
+  dprintf(1, "signal %d\n", signal);
+}
 
 static void use_signals(void) {
   struct sigaction once = {.sa_handler = report, .sa_flags = SA_RESETHAND};

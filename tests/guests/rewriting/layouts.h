@@ -1,12 +1,12 @@
 // Lets a rewritten test program see where its own bodies are, which only /proc can tell it.
 #pragma once
 
+#include "check.h"
+//
 #include <elf.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/auxv.h>
-
-#include "check.h"
 
 extern const Elf64_Ehdr __ehdr_start;  // NOLINT(bugprone-reserved-identifier)
 
