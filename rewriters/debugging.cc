@@ -265,8 +265,8 @@ void add_frames(const Module& module, const std::vector<ManifestEntry>& function
     return next != records.begin() && address < next[-1].code.end ? &next[-1] : nullptr;
   };
 
-  std::vector<map_entry> notes(map.size() / sizeof(map_entry));
-  std::ranges::copy(map, reinterpret_cast<uint8_t*>(notes.data()));
+  const std::span notes(reinterpret_cast<const map_entry*>(map.data()),
+                        map.size() / sizeof(map_entry));
   const uint64_t base = module.listing.image_base();
   FrameWriter frames(elf, std::move(earlier));
   for (const ManifestEntry& function : functions) {

@@ -119,7 +119,7 @@ class Engine {
     const uint64_t tables_address =
         align_up(code.address + code.bytes.size(), module_.listing.architecture.largest_page_size);
     Bytes tables = mover.finish_address_map();
-    const Bytes address_map = tables;
+    const size_t map_size = tables.size();
     RuntimeImage::Part data = runtime_.data();
     const uint64_t record = runtime_.address_of("this_module");
     store(&data.bytes[record - data.address],
@@ -143,6 +143,8 @@ class Engine {
       layout->finish(mover, code);
     }
 
+    // The file takes the bytes over without moving them.
+    const ByteView address_map = ByteView(tables).first(map_size);
     file.add_segment(".rewritelab.data", data.address, PF_R | PF_W, std::move(data.bytes));
     file.add_segment(".rewritelab.text", code.address, PF_R | PF_X, std::move(code.bytes));
     file.add_segment(".rewritelab.tables", tables_address, PF_R, std::move(tables));
