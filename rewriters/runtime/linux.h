@@ -78,13 +78,13 @@ static inline long set_action(int signal, const struct signal_action* action,
   struct {
     struct signal_action action;
     uint64_t mask_again;
-  } padded;
+  } padded, previous;  // two, since qemu-user writes the old action before it reads the new
   if (action != NULL) {
     padded.action = *action;
     padded.mask_again = action->mask;
   }
   const long result = system_call(SYSCALL_RT_SIGACTION, signal, action ? (long)&padded : 0,
-                                  old ? (long)&padded : 0, sizeof(uint64_t), 0, 0);
-  if (old != NULL && result == 0) *old = padded.action;
+                                  old ? (long)&previous : 0, sizeof(uint64_t), 0, 0);
+  if (old != NULL && result == 0) *old = previous.action;
   return result;
 }
