@@ -29,8 +29,7 @@ void report_crash(void) {
 
 // A child may have died with no handler run: on a broken stack, or with the signal blocked.
 void child_was_reaped(struct process* process, int child) {
-  enum { NO_SUCH_PROCESS = -3 };
-  if (system_call(SYSCALL_TGKILL, child, child, 0, 0, 0, 0) != NO_SUCH_PROCESS) return;
+  if (!is_gone(child, child)) return;
   int known = 0, left_in_order = 0;
   for (uint32_t i = 0; i < process->relatives->presences_used && i < MOST_THREADS; ++i) {
     struct presence* presence = &process->relatives->presences[i];

@@ -7,7 +7,7 @@
 #include "rewriters/randomization/state.h"
 
 enum { REMOVE = 0, DESCRIBE = 2, OWNER_ONLY = 0600, READ_ONLY = 010000, REPLACING = 040000 };
-enum { MOST_YIELDS = 5000 };
+enum { MOST_WAITS = 200 };
 
 struct segment_description {
   uint32_t key, owner, group, creator, others[8];
@@ -18,25 +18,36 @@ static int is_shared(const struct process* process) {
   return (process->flags & LAYOUT_ON_CRASH) != 0 && process->relatives->have_forked;
 }
 
+// Relatives take turns, so that an older layout is never published over a newer one. The wait has
+// an end, since the one whose turn it is may have been stopped.
+void begin_turn(struct process* process) {
+  const long patience[] = {0, 10000000};
+  int* turn = &process->relatives->turn;
+  for (int waits = 0, holder = 0; is_shared(process); ++waits) {
+    if (__atomic_compare_exchange_n(turn, &holder, process->id, 0, __ATOMIC_SEQ_CST,
+                                    __ATOMIC_SEQ_CST)) {
+      return;
+    }
+    if (waits < MOST_WAITS && !is_gone(holder, holder)) {
+      system_call(SYSCALL_FUTEX, (long)turn, FUTEX_WAIT, holder, (long)patience, 0, 0);
+      holder = 0;
+    }
+  }
+}
+
+void end_turn(struct process* process) {
+  if (!is_shared(process)) return;
+  int holder = process->id;
+  __atomic_store_n(&process->relatives->published_generation, process->generation,
+                   __ATOMIC_RELEASE);
+  __atomic_compare_exchange_n(&process->relatives->turn, &holder, 0, 0, __ATOMIC_SEQ_CST,
+                              __ATOMIC_SEQ_CST);
+  system_call(SYSCALL_FUTEX, (long)&process->relatives->turn, FUTEX_WAKE, 1, 0, 0, 0);
+}
+
 static int is_published(const struct process* process) {
   return __atomic_load_n(&process->relatives->published_generation, __ATOMIC_ACQUIRE) ==
          process->generation;
-}
-
-// Waits a little if another process is building this layout. True if none is.
-int claim_layout(struct process* process) {
-  if (!is_shared(process)) return 0;
-  if (__atomic_exchange_n(&process->relatives->claimed_generation, process->generation,
-                          __ATOMIC_SEQ_CST) != process->generation) {
-    return 1;
-  }
-  for (int i = 0; i < MOST_YIELDS && !is_published(process); ++i) yield();
-  return 0;
-}
-
-void publish_layout(struct process* process) {
-  __atomic_store_n(&process->relatives->published_generation, process->generation,
-                   __ATOMIC_RELEASE);
 }
 
 static int* segment_of(struct process* process, const struct placed_module* module) {

@@ -37,7 +37,8 @@ struct presence {
 };
 
 struct relatives {
-  uint32_t generation, claimed_generation, published_generation;
+  uint32_t generation, published_generation;
+  int turn;  // the process that is changing its layout
   int have_forked;
   uint32_t presences_used, sweep_at;
   int segments[MOST_MODULES];
@@ -119,8 +120,8 @@ void protect_in_place(const struct process* process, const struct placed_module*
 struct placed_module* placed_module_at(struct process* process, uintptr_t address);
 
 // sharing.c
-int claim_layout(struct process* process);
-void publish_layout(struct process* process);
+void begin_turn(struct process* process);
+void end_turn(struct process* process);
 int attach_block(struct process* process, struct placed_module* module, uint64_t mark);
 int create_shared_block(struct process* process, struct placed_module* module);
 

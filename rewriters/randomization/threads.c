@@ -8,7 +8,7 @@
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_SEQ_CST)
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_SEQ_CST)
 
-enum { FUTEX_WAIT = 0, FUTEX_WAKE = 1, NO_SUCH_PROCESS = -3, MOST_YIELDS = 10000 };
+enum { MOST_YIELDS = 10000 };
 enum { FREE, HELD, WANTED };
 
 static int replace(int* place, int old, int value) {
@@ -30,11 +30,6 @@ static void unlock(struct process* process) {
 
 static int process_id(void) { return (int)system_call(SYSCALL_GETPID, 0, 0, 0, 0, 0, 0); }
 
-static int is_gone(const struct presence* presence) {
-  return system_call(SYSCALL_TGKILL, presence->process, presence->thread, 0, 0, 0, 0) ==
-         NO_SUCH_PROCESS;
-}
-
 void forget_thread(struct process* process, struct thread* thread) {
   struct presence* presence = presence_of(process, thread);
   if (process->only_thread == thread) process->only_thread = NULL;
@@ -51,7 +46,7 @@ static void sweep(struct process* process) {
     struct presence* presence = &relatives->presences[i];
     const struct presence seen = *presence;
     if (seen.process == 0 || seen.thread == 0) continue;
-    if (!is_gone(&seen) || !replace(&presence->process, seen.process, 0)) {
+    if (!is_gone(seen.process, seen.thread) || !replace(&presence->process, seen.process, 0)) {
       ++alive;
       continue;
     }
@@ -179,7 +174,7 @@ static void stop_threads(struct process* process) {
       struct presence* presence = &process->relatives->presences[i];
       while (LOAD(process->threads[i].id) != 0 && LOAD(presence->state) != PARKED) {
         signal_thread(process, presence);
-        if (!waits || is_gone(presence)) break;
+        if (!waits || is_gone(presence->process, presence->thread)) break;
         system_call(SYSCALL_FUTEX, (long)&presence->state, FUTEX_WAIT, SIGNALED, (long)patience, 0,
                     0);
       }
@@ -196,14 +191,14 @@ __attribute__((noinline)) static void change_layout(struct process* process) {
   STORE(process->switching, 1);
   stop_threads(process);
   STORE(process->due, 0);
+  begin_turn(process);
   if ((process->flags & LAYOUT_ON_CRASH) != 0) {
     process->generation = LOAD(process->relatives->generation);
   } else {
     fill_randomly(process->key, sizeof process->key - 1);
   }
-  const int publishes = claim_layout(process);
   for (unsigned i = 0; i < process->module_count; ++i) place_module(process, &process->modules[i]);
-  if (publishes) publish_layout(process);
+  end_turn(process);
   set_timer(process, 1);
   STORE(process->switching, 0);
 }

@@ -34,6 +34,7 @@ enum {
   LAST_SIGNAL = 64,
 };
 enum { USE_HUGE_PAGES = 14, POPULATE_FOR_READING = 22, POPULATE_FOR_WRITING = 23 };
+enum { FUTEX_WAIT = 0, FUTEX_WAKE = 1 };
 enum { HANDLER_DEFAULT, HANDLER_IGNORE };
 enum { SIGNALS_BLOCK, SIGNALS_UNBLOCK, SIGNALS_SET };
 enum { SENT_BY_QUEUEING = -1, SENT_BY_TIMER = -2 };
@@ -63,6 +64,11 @@ struct signal_information {
 static inline int is_error(long result) { return (unsigned long)result > -4096UL; }
 
 static inline void yield(void) { system_call(SYSCALL_SCHED_YIELD, 0, 0, 0, 0, 0, 0); }
+
+static inline int is_gone(int process, int thread) {
+  enum { NO_SUCH_PROCESS = -3 };
+  return system_call(SYSCALL_TGKILL, process, thread, 0, 0, 0, 0) == NO_SUCH_PROCESS;
+}
 
 // Returns the mask that was in force.
 static inline uint64_t set_signal_mask(uint64_t blocked) {
