@@ -23,6 +23,7 @@ def tidy(file: Path) -> bool:
         )
         command += ["--", f"--target={isa}-linux-gnu", "-std=gnu17", "-Wall", "-I.", f"-Iisa/{isa}"]
         command += ["-idirafter", "tests/guests", "-idirafter", "isa"]
+        command += ["-idirafter", "rewriters/syscall_hook/include"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
         print(result.stdout + result.stderr, end="")

@@ -53,24 +53,40 @@ class Compiled:
     warnings: str
 
 
+@dataclass(frozen=True)
+class Frame:
+    """What stands around sources that are not started through `main`."""
+
+    sources: tuple[Path, ...]
+    flags: tuple[str, ...]
+    entry: str
+
+
 def compile_program(
-    sources: Sequence[Path], isa: Isa, *, libc: bool = False, flags: Sequence[str] = ()
+    sources: Sequence[Path],
+    isa: Isa,
+    *,
+    libc: bool = False,
+    flags: Sequence[str] = (),
+    frame: Frame | None = None,
 ) -> Compiled:
     """Compiles at -O2 unless `flags` say otherwise. With `libc`, links musl."""
     _check_sources(sources)
     with tempfile.TemporaryDirectory(prefix="rewritelab-") as folder:
         output = Path(folder, "program")
-        command = _compiler(isa, libc, flags)
+        command = _compiler(isa, libc, flags, frame)
+        inputs = _inputs(sources, isa, libc, frame)
+        entry = ["-e", frame.entry] if frame else []
         if libc:
-            said = [_zig(*command, "-static", "-pie", *map(_operand, sources), "-o", output)]
+            linking = ["-static", "-pie", *(f"-Wl,{word}" for word in entry)]
+            said = [_zig(*command, *linking, *map(_operand, inputs), "-o", output)]
         else:
-            inputs = [*sources, *_runtime(isa)]
             objects = [Path(folder, f"{n}-{source.stem}.o") for n, source in enumerate(inputs)]
             said = [
                 _zig(*command, "-c", _operand(source), "-o", target)
                 for source, target in zip(inputs, objects, strict=True)
             ]
-            said.append(_zig("ld.lld", *_LINKER_FLAGS, *objects, "-o", output))
+            said.append(_zig("ld.lld", *_LINKER_FLAGS, *entry, *objects, "-o", output))
         program = output.read_bytes()
     elf = parse_elf(program, sources[0])
     if not libc and (elf.section(".tdata") or elf.section(".tbss")):
@@ -79,7 +95,12 @@ def compile_program(
 
 
 def cached_program(
-    sources: Sequence[Path], isa: Isa, *, libc: bool = False, flags: Sequence[str] = ()
+    sources: Sequence[Path],
+    isa: Isa,
+    *,
+    libc: bool = False,
+    flags: Sequence[str] = (),
+    frame: Frame | None = None,
 ) -> Path:
     """The compiled program's path in the cache. Treat the file as read-only.
 
@@ -87,17 +108,27 @@ def cached_program(
     runs that race do the same work twice, and need no lock.
     """
     _check_sources(sources)
-    inputs = [*sources] if libc else [*sources, *_runtime(isa)]
+    inputs = _inputs(sources, isa, libc, frame)
+    command = _compiler(isa, libc, flags, frame)
     key = hashlib.sha256(Path(__file__).read_bytes())
-    key.update(repr((importlib.metadata.version("ziglang"), isa.name, libc, [*flags])).encode())
+    # Folders of headers show in the preprocessed text, and differ from one install to the next.
+    framing = frame and (frame.entry, [flag for flag in frame.flags if flag.startswith("-")])
+    version = importlib.metadata.version("ziglang")
+    key.update(repr((version, isa.name, libc, [*flags], framing)).encode())
     for source in inputs:
         key.update(hashlib.sha256(read_file(source)).digest())
-    key.update(_zig(*_compiler(isa, libc, flags), "-E", "-P", *map(_operand, inputs)).stdout)
+    key.update(_zig(*command, "-E", "-P", *map(_operand, inputs)).stdout)
     path = _cache_folder("programs") / f"{sources[0].stem}-{isa}-{key.hexdigest()[:24]}"
     if not path.exists():
-        program = compile_program(sources, isa, libc=libc, flags=flags).program
+        program = compile_program(sources, isa, libc=libc, flags=flags, frame=frame).program
         write_file(path, program, executable=True)
     return path
+
+
+def library_headers(isa: Isa) -> list[Path]:
+    """musl's folders of headers and Linux's, in the order to search them."""
+    names = (f"{isa}-linux-musl", "generic-musl", isa.kernel_headers, "any-linux-any")
+    return [_zig_folder() / "lib/libc/include" / name for name in names]
 
 
 def _check_sources(sources: Sequence[Path]) -> None:
@@ -114,11 +145,14 @@ def _operand(source: Path) -> str:
     return f"./{source}" if str(source).startswith(("-", "@")) else str(source)
 
 
-def _runtime(isa: Isa) -> list[Path]:
-    return [_HERE / "freestanding.c", _HERE / isa.name / "freestanding_start.S"]
+def _inputs(sources: Sequence[Path], isa: Isa, libc: bool, frame: Frame | None) -> list[Path]:
+    library = [] if libc else [_HERE / "freestanding.c"]
+    if frame:
+        return [*sources, *frame.sources, *library]
+    return [*sources, *library, *([] if libc else [_HERE / isa.name / "freestanding_start.S"])]
 
 
-def _compiler(isa: Isa, libc: bool, flags: Sequence[str]) -> list[str]:
+def _compiler(isa: Isa, libc: bool, flags: Sequence[str], frame: Frame | None) -> list[str]:
     if libc:
         driver = ["cc", f"--target={isa}-linux-musl", "-fno-sanitize=undefined"]
     else:
@@ -126,7 +160,7 @@ def _compiler(isa: Isa, libc: bool, flags: Sequence[str]) -> list[str]:
         driver += ["-isystem", str(_zig_folder() / "lib/include")]
     # Searched last, so that our headers never hide the user's or the C library's.
     headers = ["-idirafter", str(_HERE), "-idirafter", str(_HERE / isa.name)]
-    return [*driver, *headers, "-fPIE", "-O2", *flags]
+    return [*driver, *headers, "-fPIE", "-O2", *(frame.flags if frame else ()), *flags]
 
 
 @cache

@@ -28,6 +28,10 @@ class Isa:
     """Only those that Python code needs."""
     frame_pointer_bias: int = 0
     """How far above the saved frame pointer a function's own frame pointer points."""
+    general_registers_flags: tuple[str, ...] = ()
+    """Keep a compiler from floating-point and vector registers."""
+    kernel_headers: str = ""
+    """The name of its folder among the compiler's copies of Linux's headers."""
 
     @property
     def triple(self) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from rewritelab.isa.errors import BadInput, unknown_name
+from rewritelab.rewriters.syscall_hook.options import HOOK, HOOK_OPTIONS, check_hook_options
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,12 @@ DEFENSES: Mapping[str, Defense] = {
             moves_again=True,
             includes=frozenset({"fine-aslr", "xom", "rerandomize", "shadow-stack"}),
         ),
+        Defense(
+            HOOK,
+            "hands every system call to a plugin: one of these, or the path of your own",
+            HOOK_OPTIONS,
+            moves_functions=False,
+        ),
     )
 }
 
@@ -94,10 +101,11 @@ DEFENSES: Mapping[str, Defense] = {
 class Layer:
     defense: Defense
     options: Mapping[str, str]
-    """Every option, with defaults filled in."""
+    """Every option of the defense, with defaults filled in, and those given to its plugin."""
 
     def __str__(self) -> str:
-        chosen = [f"{k}={v}" for k, v in self.options.items() if v != self.defense.options[k][0]]
+        defaults = {key: values[0] for key, values in self.defense.options.items()}
+        chosen = [f"{k}={v}" for k, v in self.options.items() if v != defaults.get(k)]
         return f"{self.defense.name}:{','.join(chosen)}" if chosen else self.defense.name
 
 
@@ -148,22 +156,32 @@ def _parse_layer(text: str) -> Layer:
         raise unknown_name("defense", name, DEFENSES)
     chosen: dict[str, str] = {}
     for setting in settings.split(",") if colon else ():
-        key, equals, value = setting.partition("=")
         if not defense.options:
             raise BadInput(f"{name} takes no options; leave out ':{settings}'")
-        if key not in defense.options:
-            raise unknown_name(f"{name} option", key, defense.options)
-        if not equals:
-            raise BadInput(f"the option {key} needs a value, as in {key}={defense.options[key][0]}")
-        if key in defense.ranges:
-            value = _parse_number(key, value, defense.ranges[key])
-        elif value not in defense.options[key]:
-            raise unknown_name(f"{name} {key}", value, defense.options[key])
+        key, value = _parse_setting(defense, setting)
         if chosen.setdefault(key, value) != value:
             raise BadInput(f"{text!r} gives {key} two values; keep one")
+    options = {key: chosen.get(key, values[0]) for key, values in defense.options.items()}
+    if name == HOOK:
+        return Layer(defense, check_hook_options(options | dict(sorted(chosen.items()))))
     if "period-ms" in chosen and chosen.get("trigger", "timer") != "timer":
         raise BadInput(f"{text!r} gives a period to a trigger that has none; leave period-ms out")
-    return Layer(defense, {k: chosen.get(k, values[0]) for k, values in defense.options.items()})
+    return Layer(defense, options)
+
+
+def _parse_setting(defense: Defense, setting: str) -> tuple[str, str]:
+    key, equals, value = setting.partition("=")
+    is_open = defense.name == HOOK  # which options it takes depends on its plugin
+    if key not in defense.options and not is_open:
+        raise unknown_name(f"{defense.name} option", key, defense.options)
+    if not equals:
+        example = defense.options.get(key, ("VALUE",))[0]
+        raise BadInput(f"the option {key} needs a value, as in {key}={example}")
+    if key in defense.ranges:
+        return key, _parse_number(key, value, defense.ranges[key])
+    if not is_open and value not in defense.options[key]:
+        raise unknown_name(f"{defense.name} {key}", value, defense.options[key])
+    return key, value
 
 
 def _parse_number(key: str, text: str, allowed: range) -> str:

@@ -17,4 +17,6 @@ ISA = Isa(
     syscall_argument_registers=("x0", "x1", "x2", "x3", "x4", "x5"),
     syscall_result_register="x0",
     syscall_numbers={"read": 63, "write": 64, "exit_group": 94},
+    general_registers_flags=("-mgeneral-regs-only", "-mno-outline-atomics"),
+    kernel_headers="aarch64-linux-any",
 )

@@ -18,4 +18,6 @@ ISA = Isa(
     syscall_result_register="a0",
     syscall_numbers={"read": 63, "write": 64, "exit_group": 94},
     frame_pointer_bias=16,
+    general_registers_flags=("-march=rv64imac", "-mabi=lp64"),
+    kernel_headers="riscv-linux-any",
 )

@@ -17,4 +17,6 @@ ISA = Isa(
     syscall_argument_registers=("rdi", "rsi", "rdx", "r10", "r8", "r9"),
     syscall_result_register="rax",
     syscall_numbers={"read": 0, "write": 1, "exit_group": 231},
+    general_registers_flags=("-mgeneral-regs-only",),
+    kernel_headers="x86-linux-any",
 )

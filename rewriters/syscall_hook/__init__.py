@@ -1,0 +1,1 @@
+"""The defense syscall-hook: a runtime that detours system calls at load, and its plugins."""

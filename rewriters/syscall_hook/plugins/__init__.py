@@ -1,0 +1,12 @@
+"""The plugins that come with the lab. Each is the C files in its folder, and a line here."""
+
+from collections.abc import Mapping
+
+from rewritelab.rewriters.syscall_hook.plugins.description import Plugin
+
+PLUGINS: Mapping[str, Plugin] = {
+    plugin.name: plugin
+    for plugin in (
+        Plugin("identity"),  # keep one to a line
+    )
+}
