@@ -12,7 +12,10 @@ OptionParser = Callable[[str, str], str]
 class Plugin:
     name: str
     options: Mapping[str, OptionParser] = field(default_factory=dict)
+    shared: tuple[str, ...] = ()
+    """Folders beside its own whose C files it needs too, such as "calls"."""
 
     @property
     def sources(self) -> list[Path]:
-        return sorted(Path(__file__).with_name(self.name).glob("*.c"))
+        folders = [Path(__file__).with_name(name) for name in (self.name, *self.shared)]
+        return [source for folder in folders for source in sorted(folder.glob("*.c"))]
