@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from rewritelab.emu.guest import FileChange
@@ -41,6 +42,7 @@ class Scratch:
         self.redirected: list[str] = []
         """Absolute paths among the arguments, which the guest is given as paths of copies."""
         self.too_large: list[Path] = []
+        self._links = cache(self._read_links)
         self._named: list[Path] = []
         self.arguments = tuple(self._redirect(argument) for argument in arguments)
         self.tree: Tree = {self.top: _FOLDER, self.temporary: _FOLDER}
@@ -77,13 +79,18 @@ class Scratch:
                 tree |= {place / each.name: link_to(each) for each in self._entries(layer)}
         if program.interpreter:
             # Libraries may be found from $ORIGIN or $ORIGIN/..
-            for home in (program.path.resolve().parent, origin):
+            own = program.path.resolve()
+            for home in (own.parent, origin):
                 for real, mirrored in ((home, path.parent), (home.parent, path.parent.parent)):
-                    for neighbor in self._entries(real):
-                        if neighbor != program.path.resolve():
-                            tree.setdefault(mirrored / neighbor.name, link_to(neighbor))
+                    links = dict(self._links(real, mirrored))
+                    if real == own.parent:
+                        links.pop(mirrored / own.name, None)
+                    tree = links | tree
         tree[path] = Entry(FileChange("file", 0o755, program.data))
         return path, self.tree | tree
+
+    def _read_links(self, real: Path, mirrored: Path) -> Tree:
+        return {mirrored / path.name: link_to(path) for path in self._entries(real)}
 
     def _mirror(self, path: Path) -> Path:
         return self._root / path.relative_to("/")
@@ -160,8 +167,9 @@ class Scratch:
 
     def _entries(self, folder: Path) -> list[Path]:
         with suppress(OSError):
-            paths = sorted(path for path in folder.iterdir() if path != self._workspace)
-            return paths[:MAX_COPIED_ENTRIES]
+            own = self._workspace.name if folder == self._workspace.parent else None
+            names = sorted(name for name in os.listdir(folder) if name != own)
+            return [folder / name for name in names[:MAX_COPIED_ENTRIES]]
         return []
 
 

@@ -29,8 +29,7 @@ from rewritelab.oracles.trees import (
     Tree,
     changes,
     read_tree,
-    remove_tree,
-    write_tree,
+    replace_tree,
 )
 
 _MAX_WRITTEN_ENTRIES = 100_000
@@ -153,7 +152,7 @@ class _ContainedStage(Stage):
 
 
 class _HostStage(Stage):
-    """Each run gets the same scratch folder, laid out afresh."""
+    """Each run gets the same scratch folder, restored to how it began."""
 
     def __init__(
         self,
@@ -173,6 +172,7 @@ class _HostStage(Stage):
         if environment.get("HOME") == FIXED_ENVIRONMENT["HOME"]:
             environment["HOME"] = str(scratch.temporary)
         self._scratch = scratch
+        self._present: Tree | None = None
         self._guest = replace(
             guest, arguments=scratch.arguments, environment=environment, directory=scratch.directory
         )
@@ -208,9 +208,10 @@ class _HostStage(Stage):
         path, before = self._scratch.with_program(
             program, self._known_as, self._candidate.folders, rewritten=rewritten
         )
+        present, self._present = self._present, None
         try:
             try:
-                write_tree(before)
+                replace_tree(self._scratch.top, before, present)
             except OSError as error:
                 raise LabError(f"cannot make a scratch copy: {error}; check TMPDIR") from None
             size = self._guest.limits.output + sum(len(e.state.content) for e in before.values())
@@ -218,8 +219,6 @@ class _HostStage(Stage):
             return run if run.limit else self._with_files(run, before, size)
         except BadInput as error:
             raise BadInput(str(error).replace(str(path), str(program.path))) from None
-        finally:
-            remove_tree(self._scratch.top)
 
     def flaw(self, run: Observation) -> str | None:
         if self._confined and b"Permission denied" in run.stderr:
@@ -253,7 +252,7 @@ class _HostStage(Stage):
         try:
             if run.signal == signal.SIGXFSZ:
                 raise TooLarge
-            after = read_tree(self._scratch.top, budget, ours=True)
+            after = self._present = read_tree(self._scratch.top, budget, ours=True)
         except TooLarge:
             allowed = size_in_words(self._guest.limits.output)
             limit = f"the limit of {allowed} or {_MAX_WRITTEN_ENTRIES} files written was reached"

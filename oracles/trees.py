@@ -8,6 +8,7 @@ import shutil
 import stat
 import subprocess
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from typing import NamedTuple
 
 from rewritelab.emu.guest import FileChange
 from rewritelab.isa.errors import LabError
+
+_CROWD = 32
 
 
 class Entry(NamedTuple):
@@ -82,10 +85,30 @@ def read_tree(top: Path, budget: Budget, *, skip: Path | None = None, ours: bool
     return tree
 
 
+def replace_tree(top: Path, tree: Tree, present: Tree | None = None) -> None:
+    """Replaces whatever is at `top`. Every other entry's parent must be a folder of the tree.
+
+    Links are slow to make, so crowds of them stay if `present`, the tree now there, has them.
+    """
+    lasting = _crowded_links(tree)
+    kept = {path for path, entry in (present or {}).items() if _serves(entry, lasting.get(path))}
+    if top not in kept:
+        remove_tree(top)
+    for path in present or ():
+        if path not in kept and path.parent in kept:
+            remove_tree(path)
+    # Some file systems list a folder in the order of making, which must not depend on `kept`.
+    new = sorted(tree.keys() - kept, key=lambda path: (path not in lasting, path.parts))
+    _write(tree, new, sorted(path for path in kept if tree[path].state.kind == "directory"))
+
+
 def write_tree(tree: Mapping[Path, Entry]) -> None:
     """Every entry's parent must exist already, or be a folder of the tree."""
-    paths = sorted(tree)
-    for path in paths:
+    _write(tree, sorted(tree), [])
+
+
+def _write(tree: Mapping[Path, Entry], new: list[Path], kept_folders: list[Path]) -> None:
+    for path in new:
         kind, _, content = tree[path].state
         if kind == "directory":
             path.mkdir()
@@ -94,11 +117,27 @@ def write_tree(tree: Mapping[Path, Entry]) -> None:
         else:
             with path.open("xb") as file:
                 file.write(content)
-    for path in reversed(paths):
+    for path in reversed((*kept_folders, *new)):
         state, modified = tree[path]
         if state.kind != "symlink":
             path.chmod(state.mode)
         os.utime(path, ns=(modified, modified), follow_symlinks=False)
+
+
+def _crowded_links(tree: Tree) -> Tree:
+    """With the folders above them."""
+    by_folder = defaultdict(list)
+    for path, entry in tree.items():
+        if entry.state.kind == "symlink":
+            by_folder[path.parts[:-1]].append(path)
+    crowds = (links for links in by_folder.values() if len(links) >= _CROWD)
+    return {p: tree[p] for links in crowds for p in (*links, *links[0].parents) if p in tree}
+
+
+def _serves(present: Entry, wanted: Entry | None) -> bool:
+    if wanted and wanted.state.kind == "directory":
+        return present.state.kind == "directory"
+    return present == wanted
 
 
 def changes(before: Tree, after: Tree) -> dict[Path, FileChange]:
@@ -110,11 +149,12 @@ def changes(before: Tree, after: Tree) -> dict[Path, FileChange]:
 
 
 def remove_tree(top: Path) -> None:
+    if top.is_symlink() or not top.is_dir():
+        top.unlink(missing_ok=True)
+        return
     with suppress(RecursionError):
         shutil.rmtree(top, ignore_errors=True)
-    if top.is_symlink():
-        top.unlink()
-    elif top.exists():
+    if top.exists():
         # A guest may leave folders locked, or nested without end.
         for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
             subprocess.run([*command, top], capture_output=True, check=False)

@@ -5,10 +5,10 @@ import os
 import pytest
 
 from rewritelab.emu.engine import find_engine
-from rewritelab.emu.guest import Guest
+from rewritelab.emu.guest import FileChange, Guest
 from rewritelab.isa import host_isa
 from rewritelab.isa.errors import BadInput
-from rewritelab.oracles import landlock, scratch
+from rewritelab.oracles import landlock, scratch, trees
 from rewritelab.oracles.verification import verify_defense
 from tests.support.debian import busybox
 
@@ -122,6 +122,33 @@ def test_the_temporary_folder_may_lie_in_the_working_directory(judge, work, monk
     monkeypatch.setenv("TMPDIR", str(work))
     assert_appended_once(judge("native", "append", "notes"), work / "notes")
     assert [path.name for path in work.iterdir()] == ["notes"]
+
+
+def test_a_crowd_of_links_outlasts_a_run_but_no_change_does(tmp_path):
+    top, crowd = tmp_path / "top", tmp_path / "top/crowd"
+    folder = trees.Entry(FileChange("directory", 0o755, b""), 10**9)
+    tree = {
+        top: folder,
+        crowd: folder,
+        crowd / "file": trees.Entry(FileChange("file", 0o644, b"a")),
+    }
+    tree |= {crowd / str(n): trees.link_to(tmp_path / str(n)) for n in range(50)}
+
+    def read():
+        return trees.read_tree(top, trees.Budget(100, 100), ours=True)
+
+    trees.replace_tree(top, tree)
+    os.link(crowd / "9", tmp_path / "witness", follow_symlinks=False)
+    for name in "123":
+        (crowd / name).unlink()
+    (crowd / "1").symlink_to("elsewhere")
+    (crowd / "2").mkdir()
+    os.mkfifo(crowd / "pipe")
+    (crowd / "file").write_text("b")
+    crowd.chmod(0o500)
+    trees.replace_tree(top, tree, read())
+    assert read() == tree
+    assert (crowd / "9").lstat().st_nlink == 2
 
 
 def test_a_guest_cannot_fill_the_disk(judge, engine):

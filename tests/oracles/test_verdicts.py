@@ -100,7 +100,10 @@ def test_two_hangs_are_not_equivalent(judge, engine):
 
 
 def test_a_rewrite_that_hangs_is_different(judge):
-    assert "did not end" in judge("native", "hang", seconds=12).divergence.rewritten
+    # The wait must be ten times the original's time, which a busy machine stretches.
+    results = (judge("native", "hang", seconds=seconds) for seconds in (1.5, 12))
+    result = next(each for each in results if each.verdict != "untestable")
+    assert "did not end" in result.divergence.rewritten
 
 
 def test_a_short_wait_does_not_show_a_hang(judge):
