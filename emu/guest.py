@@ -56,6 +56,11 @@ class Recording:
     """
     left_out_apart: frozenset[str] = frozenset()
     """More names, for that code alone."""
+    relays: tuple[Extent, ...] = ()
+    """Code that makes calls for other code. Its calls have senders, and all calls are tallied.
+
+    A call whose sender is `apart` is so too.
+    """
 
 
 @dataclass(frozen=True)

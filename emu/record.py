@@ -33,6 +33,25 @@ class Call(NamedTuple):
     """Like the result, fields as calls/recorded_values.h describes them."""
     blocked: int = 0
     """The thread's signal mask when the call began."""
+    sender: Site | None = None
+    """In a relay: the overwritten system-call instruction from which the thread came, if any."""
+
+
+class Tally(NamedTuple):
+    """All the calls of one name from one place. Unlike the record, the tallies leave none out."""
+
+    calls: int
+    """A call that is restarted counts again, and one that never ends counts too."""
+    name: str
+    program: str
+    """The host path of the file that the process last executed; empty if the guest made it."""
+    program_name: str
+    """The guest's path of that file."""
+    site: Site
+    memory: str
+    """For a site in no host file, the name of its mapping, such as `[vdso]`, if it has one."""
+    sender: Site | None
+    """As in `Call`; for a site in no host file, the last block that ran in one."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +62,8 @@ class Record:
     """False if the run went on after the record was full."""
     callers: tuple[Site, ...] = ()
     """Of the call that the `Recording` named, the nearest first."""
+    tallies: tuple[Tally, ...] = field(default=(), repr=False)
+    """In the order of their first calls, if the `Recording` named relays."""
 
     @cached_property
     def calls(self) -> tuple[Call, ...]:
@@ -51,8 +72,11 @@ class Record:
         return tuple(self._parse(number, line) for number, line in enumerate(lines))
 
     def _parse(self, number: int, line: str) -> Call:
-        thread, name, module, offset, signal, position, blocked, result, *rest = line.split("\t")
+        thread, name, module, offset, sender_module, sender_offset, *rest = line.split("\t")
+        signal, position, blocked, result, *arguments = rest
         site = Site(self.modules[int(module)], int(offset))
-        return Call(
-            number, thread, name, site, int(signal), int(position), result, (*rest,), int(blocked)
-        )
+        sender = None
+        if sender_module:
+            sender = Site(self.modules[int(sender_module)], int(sender_offset))
+        effects = (int(signal), int(position), result, (*arguments,))
+        return Call(number, thread, name, site, *effects, int(blocked), sender)

@@ -24,7 +24,7 @@ from rewritelab.emu.guest import (
     Surroundings,
     Unrunnable,
 )
-from rewritelab.emu.record import Record, Site
+from rewritelab.emu.record import Record, Site, Tally
 from rewritelab.isa import Isa
 from rewritelab.isa.errors import BadInput, LabError
 
@@ -69,6 +69,7 @@ def _options(guest: Guest, isa: Isa, descriptors: tuple[int, ...]) -> dict[str, 
         "record": [int(guest.recording is not None)],
         "unrecorded": sorted(recording.left_out),
         "apart": [field for extent in recording.apart for field in extent],
+        "relays": [field for extent in recording.relays for field in extent],
         "unrecorded_apart": sorted(recording.left_out_apart),
         "callers_of": [] if recording.callers_of is None else [recording.callers_of],
         "memory_limit": [min(limits.memory, _LARGEST)],
@@ -111,6 +112,13 @@ def _blocks(records: dict[str, list[list[bytes]]]) -> Iterator[Block]:
         yield Block(os.fsdecode(name), offset, size, instructions, executions, surroundings)
 
 
+def _tallies(records: list[list[bytes]]) -> Iterator[Tally]:
+    for _, calls, *fields in sorted(records, key=lambda fields: int(fields[0])):
+        name, program, known_as, module, offset, memory, sender, at = map(os.fsdecode, fields)
+        site, sent_by = Site(module, int(offset)), Site(sender, int(at)) if sender else None
+        yield Tally(int(calls), name, program, known_as, site, memory, sent_by)
+
+
 def _observe(guest: Guest, results: IO[bytes], returncode: int) -> Observation:
     records = _unpack(results)
 
@@ -144,7 +152,8 @@ def _observe(guest: Guest, results: IO[bytes], returncode: int) -> Observation:
         for why, address, module, offset, code in records["death"]
     )
     ((calls, extent),) = records["calls"]
-    record = Record(calls, texts("module"), extent == b"whole", sites("caller"))
+    tallies = tuple(_tallies(records["tally"]))
+    record = Record(calls, texts("module"), extent == b"whole", sites("caller"), tallies)
     return Observation(
         ending.status,
         ending.signal,

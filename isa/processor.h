@@ -67,6 +67,7 @@ struct ProcessorModel {
   int call_result;
   std::array<int, 6> call_arguments;
   int call_interrupt;  // -1 where the processor hooks the instruction itself
+  uint32_t call_code;  // the instruction, in its low `call_size` bytes
   uint8_t call_size;
   uint8_t instruction_alignment;
   uint64_t address_mask = ~uint64_t{0};  // the bits of a data address that count

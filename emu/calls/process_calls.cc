@@ -113,6 +113,7 @@ Result clone(Thread& thread, const CloneRequest& request) {
   child.name = thread.name;
   child.lineage = next_lineage(thread);
   if (request.stack == 0) child.call_stack = thread.call_stack;
+  child.trail = thread.trail;
   child.descriptor_table = share_or_copy(thread.descriptor_table, flags & CLONE_FILES);
   child.workplace = share_or_copy(thread.workplace, flags & CLONE_FS);
   child.blocked = thread.blocked;
@@ -206,6 +207,7 @@ Result replace_program(Thread& thread, const std::string& path, Pointer<String> 
   }
   unrunnable.erase(name);
   thread.call_stack = {};
+  thread.trail = {};
   thread.call.replaced_registers = true;
   return 0;
 }

@@ -1,8 +1,6 @@
 #include "emu/calls/recorder.h"
 
 #include <algorithm>
-#include <climits>
-#include <cstdlib>
 
 #include "emu/cpu/cpu.h"
 #include "emu/kernel/kernel.h"
@@ -15,6 +13,7 @@ using std::to_string;
 
 constexpr uint64_t kMostCalls = 250'000;
 constexpr uint64_t kMostBytes = 48 << 20;
+constexpr size_t kMostTallied = 100'000;
 
 uint64_t instruction_address(const isa::Processor& processor) {
   // An interrupt's hook runs after the instruction, and an instruction's own hook before it.
@@ -37,7 +36,8 @@ int64_t position_written(Thread& thread, Result result) {
 
 }  // namespace
 
-Recorder::Recorder(Kernel& kernel, const std::vector<const SystemCall*>& calls) : kernel_(kernel) {
+Recorder::Recorder(Kernel& kernel, const std::vector<const SystemCall*>& calls)
+    : kernel_(kernel), apart_(kernel.options.apart) {
   for (const SystemCall* row : calls) {
     const auto is_in = [row](const std::vector<std::string>& names) {
       return row != nullptr && std::ranges::count(names, row->name) != 0;
@@ -52,21 +52,45 @@ bool Recorder::wanted(const Call& call) const {
          (call.row == nullptr || !(call.apart ? unrecorded_apart_ : unrecorded_)[call.number]);
 }
 
-bool Recorder::is_apart(const Origin& site) {
-  const auto [known, is_new] = real_paths_.try_emplace(site.module);
-  if (char path[PATH_MAX]; is_new && realpath(site.module.c_str(), path)) known->second = path;
-  const std::string& module = known->second;
-  return std::ranges::any_of(kernel_.options.apart, [&](const Options::Extent& extent) {
-    return site.offset >= extent.begin && site.offset < extent.end && module == extent.module;
-  });
+void Recorder::tally(const Thread& thread, const Origin& site,
+                     const std::optional<Origin>& sender) {
+  auto& tally = kernel_.outcome->tally;
+  OpenFile& program = *thread.process.program;
+  Tallied key{.site = site,
+              .sender = sender.value_or(Origin{}),
+              .name = call_name(kernel_.machine, thread.call.number),
+              .program = program.contents_to_map(false)->host_path(),
+              .program_name = program.path()};
+  if (site.module.empty()) {
+    const Region* region = thread.memory().region_at(site.offset);
+    if (region != nullptr && region->name) key.memory = region->name->path;
+    key.sender = Relays::latest(thread.trail, thread.memory());
+  }
+  // Code that is made again and again would have no end of sites, and a fuzzer none of numbers.
+  if (tally.size() >= kMostTallied && !tally.contains(key)) {
+    if (site.module.empty()) key.site.offset = 0;
+    if (thread.call.row == nullptr) key.name = "unknown";
+  }
+  ++tally.try_emplace(std::move(key), Outcome::Count{tally.size()}).first->second.calls;
+}
+
+std::string Recorder::index_of(const std::string& module) {
+  const auto [known, is_new] = modules_.try_emplace(module, modules_.size());
+  if (is_new) kernel_.outcome->modules.push_back(module);
+  return to_string(known->second);
 }
 
 void Recorder::enter(Thread& thread) {
   Origin site = origin_of(thread.memory(), instruction_address(kernel_.cpu->processor()));
-  thread.call.apart = is_apart(site);
+  std::optional<Origin> sender;
+  if (Relays* relays = kernel_.cpu->relays.get()) {
+    if (relays->holds(site)) sender = relays->replaced_call(thread.trail, thread.memory());
+    tally(thread, site, sender);
+  }
+  thread.call.apart = apart_.holds(site) || (sender && apart_.holds(*sender));
   if (!wanted(thread.call)) return;
   values_.meet(thread);
-  Begun& begun = begun_[&thread] = {std::move(site), thread.blocked,
+  Begun& begun = begun_[&thread] = {std::move(site), std::move(sender), thread.blocked,
                                     thread.call_stack.callers(thread.memory())};
   if (const SystemCall* row = thread.call.row) {
     for (size_t i = 0; i < row->arguments.size(); ++i) {
@@ -88,14 +112,14 @@ void Recorder::leave(Thread& thread, Result result) {
   Begun begun = std::move(begun_.extract(&thread).mapped());
   if (used_.calls + used_apart_.calls == kernel_.options.callers_of)
     outcome.callers_of_call = std::move(begun.callers);
-  const auto [module, is_new] = modules_.try_emplace(begun.site.module, modules_.size());
-  if (is_new) outcome.modules.push_back(module->first);
   std::string& text = outcome.calls;
   const size_t start = text.size();
   text += thread.lineage;
   for (const std::string& field :
        {call.row != nullptr ? call.row->name : call_name(kernel_.machine, call.number),
-        to_string(module->second), to_string(begun.site.offset), to_string(call.cut_short_by),
+        index_of(begun.site.module), to_string(begun.site.offset),
+        begun.sender ? index_of(begun.sender->module) : "",
+        begun.sender ? to_string(begun.sender->offset) : "", to_string(call.cut_short_by),
         to_string(position_written(thread, result)), to_string(begun.blocked),
         values_.result(thread, result)}) {
     text.append("\t").append(field);

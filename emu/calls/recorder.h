@@ -1,16 +1,19 @@
 // The record of a run's system calls: one line for each, in the order in which they ended.
 //
-//   thread, name, module, offset, the signal that cut it short, file position, the signals that
-//   were blocked when it began, result, arguments…
+//   thread, name, module, offset, the sender's module and offset, the signal that cut it short,
+//   file position, the signals that were blocked when it began, result, arguments…
 //
 // Tabs part the fields; recorded_values.h describes the last two. The module, an index into
 // Outcome::modules, and the offset say where the instruction lies. The position is where a regular
 // file stood after a write to it. A call that is restarted appears once, and one that never ends
 // does not appear.
+//
+// A call made in Options::relays has a sender if the thread came there by an overwritten
+// system-call instruction: that one. Both fields are empty for any other call.
 #pragma once
 
 #include "emu/calls/recorded_values.h"
-#include "emu/cpu/profile.h"
+#include "emu/cpu/trail.h"
 
 namespace rewritelab::emu {
 
@@ -25,18 +28,20 @@ class Recorder {
  private:
   struct Begun {
     Origin site;
+    std::optional<Origin> sender;
     uint64_t blocked;
     std::vector<Origin> callers;
     std::vector<std::string> arguments;
   };
 
   bool wanted(const Call& call) const;
-  bool is_apart(const Origin& site);
+  void tally(const Thread& thread, const Origin& site, const std::optional<Origin>& sender);
+  std::string index_of(const std::string& module);
 
   Kernel& kernel_;
   RecordedValues values_;
   std::vector<bool> unrecorded_, unrecorded_apart_;  // by number
-  std::map<std::string, std::string> real_paths_;
+  Extents apart_;
   std::map<const Thread*, Begun> begun_;
   std::map<std::string, size_t> modules_;
   struct Used {

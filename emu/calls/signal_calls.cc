@@ -62,6 +62,7 @@ Result sys_rt_sigreturn(Thread& thread) {
                   {SIGSEGV, SI_KERNEL, 0, "return from a signal handler with no signal frame"});
     return 0;
   }
+  thread.trail.leave_handler(thread.kernel.cpu->processor().stack_pointer());
   thread.blocked = context->mask & ~kUnblockable;
   if (std::memcmp(&context->stack, &thread.signal_stack, sizeof(SignalStack)) == 0) return 0;
   try {

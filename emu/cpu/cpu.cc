@@ -98,6 +98,20 @@ void Cpu::follow_calls() {
   check(uc_hook_add(engine_, &hook, UC_HOOK_BLOCK, reinterpret_cast<void*>(on_block), this, 1, 0));
 }
 
+void Cpu::follow_trails(const std::vector<Options::Extent>& extents) {
+  Bytes call;
+  append(call, model().call_code);
+  call.resize(model().call_size);
+  relays = std::make_unique<Relays>(extents, std::move(call), model().instruction_alignment);
+  const uc_cb_hookcode_t on_block = [](uc_engine*, uint64_t address, uint32_t size, void* data) {
+    auto& self = *static_cast<Cpu*>(data);
+    if (Overrides::blocks_left > 0)
+      self.relays->enter_block(*self.trail, *self.memory_, address, size);
+  };
+  uc_hook hook = 0;
+  check(uc_hook_add(engine_, &hook, UC_HOOK_BLOCK, reinterpret_cast<void*>(on_block), this, 1, 0));
+}
+
 void Cpu::save(SavedRegisters& registers) const {
   uc_context_save(engine_, registers.context);
   if (const int name = model().register_outside_context)

@@ -10,6 +10,7 @@
 #include "emu/cpu/call_stack.h"
 #include "emu/cpu/overrides.h"
 #include "emu/cpu/profile.h"
+#include "emu/cpu/trail.h"
 #include "emu/kernel/clock.h"
 #include "emu/memory/address_space.h"
 #include "isa/processor.h"
@@ -54,6 +55,10 @@ class Cpu final : public MemoryCaches, public isa::Surroundings {
   // From now on keeps `call_stack`, that of whoever has the CPU, up to date. It is slow.
   void follow_calls();
   CallStack* call_stack = nullptr;
+  // Likewise for `trail`. The extents must outlive the CPU.
+  void follow_trails(const std::vector<Options::Extent>& extents);
+  Trail* trail = nullptr;
+  std::unique_ptr<Relays> relays;  // null until then
 
   // For a host signal handler. If Unicorn failed while translating, this does not return, and the
   // guest gets SIGILL at the instruction to blame.

@@ -63,7 +63,8 @@ class Profile {
 // Where the byte at an address came from.
 struct Origin {
   std::string module;
-  uint64_t offset;
+  uint64_t offset = 0;
+  auto operator<=>(const Origin&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 Origin origin_of(const AddressSpace& memory, uint64_t address);
 

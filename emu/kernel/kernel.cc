@@ -20,6 +20,7 @@ Kernel::Kernel(Options options, const isa::Machine& machine)
       outcome(std::make_unique<Outcome>()) {
   mount_kernel_folders(*this);
   if (this->options.callers_of) cpu->follow_calls();
+  if (!this->options.relays.empty()) cpu->follow_trails(this->options.relays);
 }
 
 Kernel::~Kernel() = default;

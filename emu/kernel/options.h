@@ -35,6 +35,8 @@ struct Options {
   };
   std::vector<Extent> apart;
   std::vector<std::string> unrecorded_apart;  // more names, for that code alone
+  // Code that makes calls for other code. With any, calls have senders and are all tallied.
+  std::vector<Extent> relays;
   // Follow function calls, to give the callers of a death and of the recorded call of this index.
   std::optional<uint64_t> callers_of;
   uint64_t memory_limit = uint64_t{2} << 30;

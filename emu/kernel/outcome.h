@@ -21,6 +21,13 @@ struct Death {
   Surroundings surroundings;
 };
 
+// Calls that the tally does not tell apart. emu/record.py describes the fields.
+struct Tallied {
+  Origin site, sender;
+  std::string name, memory, program, program_name;
+  auto operator<=>(const Tallied&) const = default;  // NOLINT(modernize-use-nullptr)
+};
+
 struct Outcome {
   std::optional<int> wait_status;  // of the first process
   std::string limit;
@@ -37,6 +44,11 @@ struct Outcome {
   std::string calls;  // calls/recorder.h gives the format
   bool calls_left_out = false;
   std::vector<std::string> modules;  // that `calls` refers to
+  struct Count {
+    size_t first;  // how many entries there were before it
+    uint64_t calls = 0;
+  };
+  std::map<Tallied, Count> tally;  // of every call, if there are Options::relays
   std::vector<Origin> callers_of_call, callers_of_death;
   std::map<uint64_t, uint64_t> random_draws;  // by the size and flags of the request
 };

@@ -12,6 +12,7 @@
 #include <string>
 
 #include "emu/cpu/call_stack.h"
+#include "emu/cpu/trail.h"
 #include "emu/files/descriptor_table.h"
 #include "emu/kernel/clock.h"
 #include "emu/kernel/signal_state.h"
@@ -99,6 +100,7 @@ struct Thread {
   std::string lineage = "1";
   uint64_t children = 0;
   CallStack call_stack;  // empty unless Options::callers_of is set
+  Trail trail;           // empty unless there are Options::relays
 
   // The rest belongs to emu/kernel/ and emu/calls/.
   std::optional<Wait> wait;

@@ -42,6 +42,13 @@ class RecordReader {
   size_t at_ = 0;
 };
 
+std::vector<Options::Extent> extents(const std::vector<std::string>& fields) {
+  std::vector<Options::Extent> found;
+  for (size_t i = 0; i + 2 < fields.size(); i += 3)
+    found.push_back({fields[i], std::stoull(fields[i + 1]), std::stoull(fields[i + 2])});
+  return found;
+}
+
 void write_surroundings(int descriptor, std::string_view kind, const Surroundings& around) {
   write_record(descriptor, {kind, around.module, to_string(around.offset),
                             to_string(around.distance), to_string(around.lead), around.bytes});
@@ -60,6 +67,12 @@ void write_outcome(int descriptor, const Outcome& outcome) {
   }
   write_record(descriptor, {"calls", outcome.calls, outcome.calls_left_out ? "partial" : "whole"});
   for (const std::string& module : outcome.modules) write_record(descriptor, {"module", module});
+  for (const auto& [key, count] : outcome.tally) {
+    write_record(descriptor,
+                 {"tally", to_string(count.first), to_string(count.calls), key.name, key.program,
+                  key.program_name, key.site.module, to_string(key.site.offset), key.memory,
+                  key.sender.module, to_string(key.sender.offset)});
+  }
   for (const Origin& caller : outcome.callers_of_call)
     write_record(descriptor, {"caller", caller.module, to_string(caller.offset)});
   for (const Origin& caller : outcome.callers_of_death)
@@ -109,15 +122,14 @@ Options read_options(int descriptor) {
                   .mapping_limit = number("mapping_limit")};
   for (const std::string& word : records.at("descriptors"))
     options.descriptors.push_back(std::stoi(word));
-  const std::vector<std::string>& apart = records.at("apart");
-  for (size_t i = 0; i + 2 < apart.size(); i += 3)
-    options.apart.push_back({apart[i], std::stoull(apart[i + 1]), std::stoull(apart[i + 2])});
+  options.apart = extents(records.at("apart"));
+  options.relays = extents(records.at("relays"));
   if (!records.at("callers_of").empty()) options.callers_of = number("callers_of");
   return options;
 }
 
 void write_record(int descriptor, std::initializer_list<std::string_view> fields) {
-  constexpr size_t kMostFields = 8;
+  constexpr size_t kMostFields = 11;
   uint64_t numbers[1 + kMostFields] = {fields.size()};
   iovec parts[1 + 2 * kMostFields] = {{numbers, sizeof(uint64_t)}};
   size_t count = 0;

@@ -90,6 +90,7 @@ void Scheduler::take_turn(Thread& thread) {
   read_ahead.forget();
   cpu.load(thread.registers, thread.memory());
   cpu.call_stack = &thread.call_stack;
+  cpu.trail = &thread.trail;
   if (std::exchange(last_thread_, thread.id) != thread.id) restart_sequence(thread);
   if (thread.wait) dispatcher_.resume(thread);
   if (thread.wait || thread.exited) return;

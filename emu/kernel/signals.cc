@@ -97,6 +97,7 @@ bool enter_handler(Thread& thread, const SignalInfo& info, const isa::Fault* fau
   const SignalAction action = slot;
   if (action.flags & SA_RESETHAND) slot.handler = SignalAction::kDefault;
   restart_sequence(thread);
+  thread.trail.enter_handler(thread.kernel.cpu->processor().stack_pointer());
   isa::HandlerCall call{
       .signal = info.number,
       .info = {reinterpret_cast<const uint8_t*>(&info), sizeof info},

@@ -26,6 +26,7 @@ constexpr ProcessorModel kModel = {
     .call_arguments = {UC_ARM64_REG_X0, UC_ARM64_REG_X1, UC_ARM64_REG_X2, UC_ARM64_REG_X3,
                        UC_ARM64_REG_X4, UC_ARM64_REG_X5},
     .call_interrupt = kSupervisorCall,
+    .call_code = 0xd4000001,
     .call_size = 4,
     .instruction_alignment = 4,
     .address_mask = (uint64_t{1} << 56) - 1,  // the top byte is a tag

@@ -30,6 +30,7 @@ constexpr ProcessorModel kModel = {
     .call_arguments = {UC_RISCV_REG_A0, UC_RISCV_REG_A1, UC_RISCV_REG_A2, UC_RISCV_REG_A3,
                        UC_RISCV_REG_A4, UC_RISCV_REG_A5},
     .call_interrupt = kUserCall,
+    .call_code = 0x73,
     .call_size = 4,
     .instruction_alignment = 2,
     .register_outside_context = UC_RISCV_REG_FCSR,

@@ -26,6 +26,7 @@ constexpr ProcessorModel kModel = {
     .call_arguments = {UC_X86_REG_RDI, UC_X86_REG_RSI, UC_X86_REG_RDX, UC_X86_REG_R10,
                        UC_X86_REG_R8, UC_X86_REG_R9},
     .call_interrupt = -1,
+    .call_code = 0x050f,
     .call_size = 2,
     .instruction_alignment = 1,
 };
