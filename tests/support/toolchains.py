@@ -3,6 +3,8 @@
 import subprocess
 from pathlib import Path
 
+from rewritelab.isa.elf import read_elf
+from rewritelab.isa.sysroots import resolve_inside
 from tests.support.cache import ROOT, cached
 from tests.support.debian import debian_root
 
@@ -46,6 +48,18 @@ def _musl(isa, link):
     before.append("-Wl,--strip-debug")  # musl's debug sections crash ld 2.40 on riscv64
     before += [str(lib / start), str(lib / "crti.o")]
     return before, [f"-L{lib}", "-lc", "-lgcc", "-lc", str(lib / "crtn.o")]
+
+
+def with_local_loader(program, sysroot, folder):
+    """A copy that the kernel itself starts with the sysroot's loader, when it is run in `folder`."""
+    elf = read_elf(program)
+    name = elf.interpreter.encode() + b"\0"
+    if not (folder / "ld.so").exists():
+        (folder / "ld.so").symlink_to(resolve_inside(sysroot, elf.interpreter))
+    copy = folder / program.name
+    copy.write_bytes(elf.data.replace(name, b"./ld.so".ljust(len(name), b"\0"), 1))
+    copy.chmod(0o755)
+    return copy
 
 
 def cross_sysroot(isa):
