@@ -51,7 +51,7 @@ def _musl(isa, link):
 
 
 def with_local_loader(program, sysroot, folder):
-    """A copy that the kernel itself starts with the sysroot's loader, when it is run in `folder`."""
+    """A copy that the kernel starts with the sysroot's loader, when it is run in `folder`."""
     elf = read_elf(program)
     name = elf.interpreter.encode() + b"\0"
     if not (folder / "ld.so").exists():
