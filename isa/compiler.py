@@ -131,6 +131,20 @@ def library_headers(isa: Isa) -> list[Path]:
     return [_zig_folder() / "lib/libc/include" / name for name in names]
 
 
+def private_library_headers(isa: Isa) -> list[Path]:
+    """The folders of the headers that musl itself is built with."""
+    names = ("src/internal", f"arch/{isa}", "arch/generic")
+    return [_zig_folder() / "lib/libc/musl" / name for name in names]
+
+
+def intermediate_code(sources: Sequence[Path], isa: Isa, *, flags: Sequence[str] = ()) -> list[str]:
+    """LLVM's text for each of the sources that is C. No C library is built for it."""
+    _check_sources(sources)
+    command = [*_compiler(isa, False, flags, None), "-S", "-emit-llvm", "-o", "-"]
+    runs = (_zig(*command, _operand(source)) for source in sources if source.suffix == ".c")
+    return [run.stdout.decode(errors="replace") for run in runs]
+
+
 def _check_sources(sources: Sequence[Path]) -> None:
     if not sources:
         raise BadInput("there is nothing to compile; name a C file")

@@ -7,13 +7,14 @@ import click
 
 from rewritelab.cli.output import printable
 from rewritelab.isa import find_isa
-from rewritelab.isa.compiler import compile_program
+from rewritelab.isa.compiler import CompileError, compile_program
 from rewritelab.isa.files import check_output, write_file
 
 _EXAMPLES = """\b
 Examples:
   rewritelab build --isa riscv64 --libc -o hello hello.c
   rewritelab build --isa aarch64 -O0 -o tiny main.c util.c
+  rewritelab build --isa x86_64 -o deny deny_plugin.c
 """
 
 
@@ -26,6 +27,13 @@ Examples:
 )
 @click.option("-I", "folders", multiple=True, metavar="DIR", help="Look for headers there.")
 @click.option("-D", "macros", multiple=True, metavar="NAME[=VALUE]", help="Define a macro.")
+@click.option("--plugin", is_flag=True, help="Build a plugin for syscall-hook, even with a main.")
+@click.option(
+    "--plugin-interface",
+    "interface",
+    metavar="NAME",
+    help="The hook that the plugin was written for: rewritelab, zpoline, svc-hook or sabre.",
+)
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 def command(
     isa: str,
@@ -34,12 +42,17 @@ def command(
     level: str,
     folders: tuple[str, ...],
     macros: tuple[str, ...],
+    plugin: bool,
+    interface: str | None,
     sources: tuple[str, ...],
 ) -> None:
     """Compile C into a static PIE for any ISA.
 
     Without --libc a program has main, and what <freestanding.h> declares: read, write, _exit and
     a few string functions.
+
+    Sources with no main that define rewritelab_on_call, __hook_init or sbr_init become a plugin for
+    the defense syscall-hook. The last two always get musl.
     """
     paths = [Path(source) for source in sources]
     target = find_isa(isa)
@@ -47,7 +60,22 @@ def command(
     flags = [f"-O{level}"]
     flags += [word for folder in folders for word in ("-I", str(Path(folder).absolute()))]
     flags += [word for macro in macros for word in ("-D", macro)]
-    compiled = compile_program(paths, target, libc=libc, flags=flags)
+    # A plugin has no main, so it fails as a program. Programs thus pay nothing for the choice, not
+    # even the time to import the rewriters.
+    if plugin or interface is not None:
+        from rewritelab.rewriters.syscall_hook.building import compile_plugin
+
+        compiled = compile_plugin(paths, target, libc=libc, flags=flags, interface=interface)
+    else:
+        try:
+            compiled = compile_program(paths, target, libc=libc, flags=flags)
+        except CompileError:
+            from rewritelab.rewriters.syscall_hook.building import compile_if_plugin
+
+            as_plugin = compile_if_plugin(paths, target, libc=libc, flags=flags)
+            if as_plugin is None:
+                raise
+            compiled = as_plugin
     for line in compiled.warnings.splitlines():
         print(printable(line), file=sys.stderr)
     write_file(Path(output), compiled.program, executable=True)

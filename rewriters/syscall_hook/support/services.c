@@ -26,6 +26,12 @@ const char* rewritelab_option(const char* key) {
   return NULL;
 }
 
-void rewritelab_stop(const char* detail) { rewritelab_services.stop(detail); }
+void rewritelab_stop(const char* detail) {
+  if (rewritelab_before_stopping != NULL) rewritelab_before_stopping();
+  rewritelab_services.stop(detail);
+}
 
-void rewritelab_fail(const char* reason) { rewritelab_services.fail(reason); }
+void rewritelab_fail(const char* reason) {
+  if (rewritelab_before_stopping != NULL) rewritelab_before_stopping();
+  rewritelab_services.fail(reason);
+}

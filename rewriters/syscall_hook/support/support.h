@@ -9,6 +9,9 @@ extern struct hook_services rewritelab_services;
 
 plugin_entry rewritelab_entry;
 
+// With a C library, flushes its streams.
+__attribute__((weak, visibility("hidden"))) void rewritelab_before_stopping(void);
+
 #pragma weak rewritelab_on_start
 #pragma weak rewritelab_on_child
 #pragma weak rewritelab_on_signal
