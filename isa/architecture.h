@@ -112,6 +112,8 @@ struct Architecture {
 
   // Never fails: bytes that are no instruction come back as kInvalid, `alignment` bytes long.
   Instruction (*decode)(ByteView bytes, uint64_t address);
+  // Whether an instruction reads the time-stamp counter or its like.
+  bool (*reads_counter)(ByteView instruction);
   const Encoder& encoder;
   const Hooks& hooks;
 };

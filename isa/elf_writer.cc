@@ -124,11 +124,11 @@ std::span<uint8_t> ElfWriter::patch(uint64_t address, size_t size) {
 }
 
 void ElfWriter::add_segment(const std::string& name, uint64_t address, uint32_t flags,
-                            Bytes contents) {
+                            Bytes contents, uint64_t zeros) {
   const uint64_t size = contents.size();
   const uint64_t offset =
       add_piece(align_up(file_size_, page_size_) + address % page_size_, std::move(contents));
-  insert_load({PT_LOAD, flags, offset, address, address, size, size, page_size_});
+  insert_load({PT_LOAD, flags, offset, address, address, size, size + zeros, page_size_});
   uint64_t section_flags = SHF_ALLOC;
   if ((flags & PF_W) != 0) section_flags |= SHF_WRITE;
   if ((flags & PF_X) != 0) section_flags |= SHF_EXECINSTR;

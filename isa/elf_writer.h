@@ -17,8 +17,10 @@ class ElfWriter {
   // The bytes of the original file at this address, to be changed.
   std::span<uint8_t> patch(uint64_t address, size_t size);
 
-  // Adds a loaded segment at or above `free_address`, and a section that covers it.
-  void add_segment(const std::string& name, uint64_t address, uint32_t flags, Bytes contents);
+  // Adds a loaded segment at or above `free_address`, and a section that covers its contents.
+  // `zeros` follow them in memory.
+  void add_segment(const std::string& name, uint64_t address, uint32_t flags, Bytes contents,
+                   uint64_t zeros = 0);
   // Keeps addresses free for the guest's own use, with no access and no bytes in the file.
   void reserve(uint64_t address, uint64_t size);
   // Points the one program header of this type at a part of the last segment added.

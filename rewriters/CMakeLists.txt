@@ -1,12 +1,18 @@
-# The guest runtime and aslr's launcher: an image of each for each ISA, embedded in the engine.
+# The guest runtime, aslr's launcher and the hook: an image of each for each ISA, in the engine.
 set(zig ${wheels}/ziglang/zig)
 file(GLOB runtime_sources CONFIGURE_DEPENDS */*.c)
-file(GLOB launcher_sources CONFIGURE_DEPENDS aslr/launcher/*.c)
-file(GLOB runtime_headers CONFIGURE_DEPENDS runtime/*.h randomization/layout.h randomization/state.h
-  aslr/launcher/*.h ${PROJECT_SOURCE_DIR}/isa/generic_guest.h ${PROJECT_SOURCE_DIR}/isa/unwind_rules.inc)
+file(GLOB launcher_sources CONFIGURE_DEPENDS aslr/launcher/*.c runtime/launching/*.c)
+file(GLOB hook_sources CONFIGURE_DEPENDS syscall_hook/runtime/*.c runtime/launching/*.c
+  runtime/memory.c)
 
-# Writes the source of embedded_WHAT(), from an assembly file in each ISA's folder and the C files.
-function(embed what script assembly)
+# The decoders are C++, and use headers of the standard library but none of its code.
+set(guest_cxx_flags -std=c++20 -fno-exceptions -fno-rtti -fjump-tables -Wno-missing-field-initializers
+  -D_LIBCPP_ABI_VERSION=1 -D_LIBCPP_ABI_NAMESPACE=__1 -D_LIBCPP_HAS_THREADS=0
+  -D_LIBCPP_HAS_MUSL_LIBC=1 -D_LIBCPP_PSTL_BACKEND_SERIAL
+  -D_LIBCPP_HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE -I${wheels}/ziglang/lib/libcxx/include)
+
+# Writes the source of embedded_WHAT(), from some files in each ISA's folder and the C files.
+function(embed what script own_sources)
   set(embedded "#include <string_view>\n#include \"isa/bytes.h\"\n")
   foreach(isa ${ISAS})
     set(folder ${PROJECT_SOURCE_DIR}/isa/${isa})
@@ -14,7 +20,14 @@ function(embed what script assembly)
     set(image ${CMAKE_CURRENT_BINARY_DIR}/${what}-${isa})
     set(symbol ${what}_${isa})
     set(objects)
-    foreach(source ${ARGN} ${folder}/${assembly})
+    list(TRANSFORM own_sources PREPEND ${folder}/ OUTPUT_VARIABLE of_isa)
+    foreach(source ${ARGN} ${of_isa})
+      set(language_flags)
+      if(source MATCHES "\\.cc$")
+        set(language_flags ${guest_cxx_flags} ${guest_decoder_flags}
+          -idirafter ${wheels}/ziglang/lib/libc/include/${isa}-linux-musl
+          -idirafter ${wheels}/ziglang/lib/libc/include/generic-musl)
+      endif()
       file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${source})
       string(MAKE_C_IDENTIFIER ${name} name)
       list(APPEND objects ${image}-${name}.o)
@@ -22,8 +35,9 @@ function(embed what script assembly)
         COMMAND ${zig} clang --target=${isa}-linux-none ${guest_flags} -O2 -Wall -Wextra -Werror
           -ffreestanding -nostdinc -isystem ${wheels}/ziglang/lib/include -fPIE -fno-stack-protector
           -fno-jump-tables -fasynchronous-unwind-tables -Wno-unused-command-line-argument
-          -I${PROJECT_SOURCE_DIR} -I${folder} -c ${source} -o ${image}-${name}.o
-        DEPENDS ${source} ${runtime_headers} ${folder}/guest.h)
+          -I${PROJECT_SOURCE_DIR} -I${folder} ${language_flags} -MD -MF ${image}-${name}.d
+          -c ${source} -o ${image}-${name}.o
+        DEPENDS ${source} DEPFILE ${image}-${name}.d)
     endforeach()
     add_custom_command(OUTPUT ${image}
       COMMAND ${zig} ld.lld -pie --no-dynamic-linker -z max-page-size=${guest_page_size}
@@ -48,6 +62,7 @@ ${choices}  return {};
 endfunction()
 embed(runtime runtime/runtime.ld guest.S ${runtime_sources})
 embed(launcher aslr/launcher/launcher.ld launcher.S ${launcher_sources})
+embed(hook syscall_hook/runtime/hook.ld "hook.S;detour.c;guest_decoder.cc" ${hook_sources})
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc */*.cc)
 list(FILTER sources EXCLUDE REGEX "/bindings\\.cc$")

@@ -37,6 +37,11 @@ bool has_v8(const isa::Elf& elf) {
 
 }  // namespace
 
+bool is_go(const isa::Elf& elf) {
+  return has_section(elf, ".gopclntab") || has_section(elf, ".go.buildinfo") ||
+         has_go_build_record(elf);
+}
+
 void admit_whole(const isa::Elf& elf) {
   if (has_section(elf, kManifestSection)) {
     throw Refusal("it is already rewritten; start from the original, and stack defenses with +");
@@ -49,8 +54,7 @@ void admit_whole(const isa::Elf& elf) {
 
 void admit(const isa::Elf& elf) {
   admit_whole(elf);
-  if (has_section(elf, ".gopclntab") || has_section(elf, ".go.buildinfo") ||
-      has_go_build_record(elf)) {
+  if (is_go(elf)) {
     throw Refusal("a Go program: its runtime moves stacks and looks up its own code addresses");
   }
   if (has_v8(elf)) {

@@ -10,4 +10,6 @@ void admit(const isa::Elf& elf);
 // The same for a defense that moves the image only as a whole.
 void admit_whole(const isa::Elf& elf);
 
+bool is_go(const isa::Elf& elf);
+
 }  // namespace rewritelab::rewriters

@@ -9,6 +9,7 @@
 #include "isa/python_support.h"
 #include "rewriters/aslr/aslr.h"
 #include "rewriters/rewrite.h"
+#include "rewriters/syscall_hook/hook.h"
 
 namespace nb = nanobind;
 
@@ -35,8 +36,10 @@ nb::object rewritten(const nb::bytes& data, const Rewriter& rewriter) {
 
 nb::object relocate(const nb::bytes& data,
                     const std::vector<std::pair<std::string, Options>>& named,
-                    const std::string& spec, const nb::bytes& search_path) {
-  Request request{.spec = spec, .search_path = {search_path.c_str(), search_path.size()}};
+                    const std::string& spec, const nb::bytes& search_path, bool room_for_hook) {
+  Request request{.spec = spec,
+                  .search_path = {search_path.c_str(), search_path.size()},
+                  .spare_segments = room_for_hook ? kHookSegments : 0};
   for (const auto& [defense, options] : named) request.layers.push_back({defense, options});
   return rewritten(data, [&](const isa::Elf& elf) { return rewrite(elf, request); });
 }
@@ -45,12 +48,32 @@ nb::object with_aslr(const nb::bytes& data, const std::string& spec, bool stacke
   return rewritten(data, [&](const isa::Elf& elf) { return add_aslr(elf, spec, stacked); });
 }
 
+// `moved` is empty for a program whose code stays.
+nb::object with_hook(const nb::bytes& data, const nb::bytes& moved, const nb::bytes& plugin,
+                     const std::string& spec, const nb::bytes& options, int unhooked) {
+  const isa::Elf plugin_file(view_of(plugin));
+  const HookRequest request{plugin_file, spec, view_of(options), unhooked};
+  std::optional<isa::Elf> moved_file;
+  if (moved.size() != 0) moved_file.emplace(view_of(moved));
+  return rewritten(data, [&](const isa::Elf& elf) {
+    return add_hook(elf, moved_file ? &*moved_file : nullptr, request);
+  });
+}
+
+nb::object with_site_list(const nb::bytes& data, const nb::bytes& moved) {
+  const isa::Elf moved_file(view_of(moved));
+  return rewritten(data, [&](const isa::Elf& elf) { return add_site_list(elf, moved_file); });
+}
+
 }  // namespace
 
 NB_MODULE(_engine, module) {
   translate_errors();
-  module.def("relocate", relocate);
+  module.def("relocate", relocate, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg() = false);
   module.def("with_aslr", with_aslr);
+  module.def("with_hook", with_hook);
+  module.def("with_site_list", with_site_list);
+  module.def("check_plugin", [](const nb::bytes& data) { check_plugin(isa::Elf(view_of(data))); });
 }
 
 }  // namespace rewritelab::rewriters

@@ -20,6 +20,8 @@ from rewritelab.rewriters.library_folder import (
 from rewritelab.rewriters.manifest import read_manifest
 from rewritelab.rewriters.musl import check_musl_program
 from rewritelab.rewriters.report import Manifest, Report, RewrittenModule, UnprotectedModule
+from rewritelab.rewriters.syscall_hook.embedding import prepare_hook
+from rewritelab.rewriters.syscall_hook.options import HOOK
 
 _LIBRARY_SEARCH_PATH = "$ORIGIN"
 
@@ -28,7 +30,8 @@ def rewrite(program: Path, defense: str, output: Path, *, sysroot: Path | None =
     """Writes `output`, and `output.libs/` for a dynamic program, or raises and writes nothing."""
     spec = parse_defense(defense)
     elf = read_elf(program)
-    check_output(output, [program])
+    plugins = [Path(layer.options["plugin"]) for layer in spec.layers if layer.defense.name == HOOK]
+    check_output(output, [program, *filter(os.path.exists, plugins)])
     if spec.canonical == "none":
         write_file(output, elf.data, executable=True)
         return Report((RewrittenModule(program, output, Manifest(spec.canonical, ())),))
@@ -42,7 +45,7 @@ def rewrite(program: Path, defense: str, output: Path, *, sysroot: Path | None =
         raise Refusal(f"{program}: is a library; rewrite a program that uses it")
     if not _passes(spec):
         data, module = _rewrite_module(elf, spec, output)
-        left = _shifted_libraries(elf, sysroot)
+        left = _shifted_libraries(elf, sysroot) if _has_aslr(spec) else ()
         write_file(output, data, executable=True)
         return Report((module,), left)
     loader = Path(elf.interpreter or "")
@@ -90,12 +93,19 @@ def _shifted_libraries(elf: ElfFile, sysroot: Path | None) -> tuple[UnprotectedM
 def _rewrite_module(
     elf: ElfFile, spec: Spec, output: Path, search_path: str = ""
 ) -> tuple[bytes, RewrittenModule]:
-    data, passes = elf.data, _passes(spec)
+    data, passes, name = elf.data, _passes(spec), spec.canonical
+    is_program = search_path != _LIBRARY_SEARCH_PATH
+    hooking = next((layer for layer in spec.layers if layer.defense.name == HOOK), None)
+    hook = prepare_hook(hooking.options, elf.isa) if hooking and is_program else None
     try:
         if passes:
-            data = _engine.relocate(data, passes, spec.canonical, os.fsencode(search_path))
-        if _has_aslr(spec) and search_path != _LIBRARY_SEARCH_PATH:
-            data = _engine.with_aslr(data, spec.canonical, bool(passes))
+            data = _engine.relocate(data, passes, name, os.fsencode(search_path), bool(hook))
+        if hook:
+            data = hook.added_to(elf.data, data if passes else None, name)
+        elif hooking:
+            data = _engine.with_site_list(elf.data, data)
+        if _has_aslr(spec) and is_program:
+            data = _engine.with_aslr(data, name, bool(passes or hook))
     except BadInput as error:
         raise BadInput(f"{elf.path}: {error}") from None
     except Refusal as error:

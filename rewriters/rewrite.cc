@@ -110,8 +110,9 @@ class Engine {
 
   isa::ElfWriter new_file() const {
     const Listing& listing = module_.listing;
-    return {listing.elf, listing.architecture.largest_page_size,
-            kNewSegments + (request_.is_dynamic() ? kLinkageSegments : 0)};
+    return {
+        listing.elf, listing.architecture.largest_page_size,
+        kNewSegments + request_.spare_segments + (request_.is_dynamic() ? kLinkageSegments : 0)};
   }
 
   void add_segments(isa::ElfWriter& file, const Plan& plan, Mover& mover,

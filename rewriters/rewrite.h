@@ -8,8 +8,9 @@ namespace rewritelab::rewriters {
 
 struct Request {
   std::vector<Layer> layers;
-  std::string spec;         // how the manifest names the layers
-  std::string search_path;  // for the module's libraries; empty for a static program
+  std::string spec;           // how the manifest names the layers
+  std::string search_path;    // for the module's libraries; empty for a static program
+  size_t spare_segments = 0;  // program headers that a later step will add
 
   bool is_dynamic() const { return !search_path.empty(); }
 };

@@ -9,7 +9,10 @@ namespace rewritelab::rewriters {
 ByteView embedded_runtime(std::string_view isa);
 
 RuntimeImage::RuntimeImage(const isa::Architecture& architecture, uint64_t base)
-    : elf_(embedded_runtime(architecture.name)), base_(base), symbols_(elf_.symbols()) {}
+    : RuntimeImage(embedded_runtime(architecture.name), base) {}
+
+RuntimeImage::RuntimeImage(ByteView image, uint64_t base)
+    : elf_(image), base_(base), symbols_(elf_.symbols()) {}
 
 uint64_t RuntimeImage::address_of(std::string_view symbol) const {
   const auto found = std::ranges::find(symbols_, symbol, &isa::Symbol::name);
@@ -18,12 +21,7 @@ uint64_t RuntimeImage::address_of(std::string_view symbol) const {
 }
 
 std::vector<UnwindRecord> RuntimeImage::unwind_records() const {
-  std::vector<UnwindRecord> records = read_unwind_tables(elf_).records;
-  for (UnwindRecord& record : records) {
-    record.address += base_;
-    record.code = {record.code.begin + base_, record.code.end + base_};
-  }
-  return records;
+  return unwind_records_at(elf_, base_);
 }
 
 RuntimeImage::Part RuntimeImage::part(size_t number) const {

@@ -10,6 +10,8 @@ namespace rewritelab::rewriters {
 class RuntimeImage {
  public:
   RuntimeImage(const isa::Architecture& architecture, uint64_t base);
+  // Another image that is laid out as runtime.ld lays out that one.
+  RuntimeImage(ByteView image, uint64_t base);
 
   uint64_t address_of(std::string_view symbol) const;
   std::vector<UnwindRecord> unwind_records() const;

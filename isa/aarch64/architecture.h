@@ -33,6 +33,12 @@ Instruction decode(ByteView bytes, uint64_t address);
 const Encoder& encoder();
 const Hooks& hooks();
 
+inline bool reads_counter(ByteView bytes) {
+  constexpr uint32_t kCntvct = 0xd53be040, kCntvctss = 0xd53be0c0;
+  const uint32_t word = load<uint32_t>(bytes.data()) & ~31U;
+  return word == kCntvct || word == kCntvctss;
+}
+
 inline Architecture describe() {
   return {.name = "aarch64",
           .elf_machine = EM_AARCH64,
@@ -53,6 +59,7 @@ inline Architecture describe() {
           .relocations = {R_AARCH64_RELATIVE, R_AARCH64_IRELATIVE, R_AARCH64_JUMP_SLOT,
                           R_AARCH64_ABS64},
           .decode = decode,
+          .reads_counter = reads_counter,
           .encoder = encoder(),
           .hooks = hooks()};
 }

@@ -43,6 +43,12 @@ Instruction decode(ByteView bytes, uint64_t address);
 const Encoder& encoder();
 const Hooks& hooks();
 
+inline bool reads_counter(ByteView bytes) {
+  constexpr uint32_t kRdcycle = 0xc0002073;  // rdtime and rdinstret follow it
+  const uint32_t word = bytes.size() < 4 ? 0 : load<uint32_t>(bytes.data());
+  return (word & 0xffcff07f) == kRdcycle && bits(word, 21, 20) != 3;
+}
+
 inline Architecture describe() {
   return {.name = "riscv64",
           .elf_machine = EM_RISCV,
@@ -62,6 +68,7 @@ inline Architecture describe() {
           .syscalls = {134, 135, 139, 93, 94, 215, 220, 435},
           .relocations = {R_RISCV_RELATIVE, R_RISCV_IRELATIVE, R_RISCV_JUMP_SLOT, R_RISCV_64},
           .decode = decode,
+          .reads_counter = reads_counter,
           .encoder = encoder(),
           .hooks = hooks()};
 }

@@ -49,6 +49,12 @@ Instruction decode(ByteView bytes, uint64_t address);
 const Encoder& encoder();
 const Hooks& hooks();
 
+inline bool reads_counter(ByteView bytes) {
+  constexpr uint16_t kRdtsc = 0x310f, kGroupOfRdtscp = 0x010f;
+  const uint16_t opcode = bytes.size() < 2 ? 0 : load<uint16_t>(bytes.data());
+  return opcode == kRdtsc || (opcode == kGroupOfRdtscp && bytes.back() == 0xf9);
+}
+
 inline Architecture describe() {
   return {.name = "x86_64",
           .elf_machine = EM_X86_64,
@@ -68,6 +74,7 @@ inline Architecture describe() {
           .syscalls = {13, 14, 15, 60, 231, 11, 56, 435},
           .relocations = {R_X86_64_RELATIVE, R_X86_64_IRELATIVE, R_X86_64_JUMP_SLOT, R_X86_64_64},
           .decode = decode,
+          .reads_counter = reads_counter,
           .encoder = encoder(),
           .hooks = hooks()};
 }

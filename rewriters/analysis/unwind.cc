@@ -171,6 +171,15 @@ UnwindTables read_unwind_tables(const isa::Elf& elf) {
   return tables;
 }
 
+std::vector<UnwindRecord> unwind_records_at(const isa::Elf& elf, uint64_t base) {
+  std::vector<UnwindRecord> records = read_unwind_tables(elf).records;
+  for (UnwindRecord& record : records) {
+    record.address += base;
+    record.code = {record.code.begin + base, record.code.end + base};
+  }
+  return records;
+}
+
 Bytes unwind_index(uint64_t address, uint64_t eh_frame, std::vector<UnwindRecord> records) {
   std::ranges::stable_sort(records, {},
                            [](const UnwindRecord& record) { return record.code.begin; });

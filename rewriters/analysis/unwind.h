@@ -21,6 +21,9 @@ struct UnwindTables {
 // Throws Refusal for tables that cannot be read.
 UnwindTables read_unwind_tables(const isa::Elf& elf);
 
+// The records of a file that is to lie at `base`.
+std::vector<UnwindRecord> unwind_records_at(const isa::Elf& elf, uint64_t base);
+
 // The contents of an .eh_frame_hdr at `address`: the index through which unwinders find records.
 Bytes unwind_index(uint64_t address, uint64_t eh_frame, std::vector<UnwindRecord> records);
 

@@ -8,6 +8,7 @@
 #include "rewriters/analysis/module.h"
 #include "rewriters/aslr/launcher/record.h"
 #include "rewriters/manifest.h"
+#include "rewriters/syscall_hook/record.h"
 
 namespace rewritelab::rewriters {
 
@@ -81,7 +82,8 @@ std::vector<isa::ElfWriter::Piece> add_aslr(const isa::Elf& elf, std::string_vie
   store(code.data(), launch_record{.address = address,
                                    .entry = elf.header().e_entry,
                                    .alignment = alignment,
-                                   .interpreter_type = isa::kDeferredInterpreter});
+                                   .interpreter_type = isa::kDeferredInterpreter,
+                                   .entry_comes_first = elf.find_segment(HOOK_SEGMENT) != nullptr});
   file.add_segment(".rewritelab.text.launcher", address, PF_R | PF_X, std::move(code));
   file.set_entry(address + launcher.header().e_entry);
   file.change_type(PT_INTERP, isa::kDeferredInterpreter);

@@ -66,11 +66,6 @@ static uint64_t mask_while_waiting(struct thread* thread, const struct signal_co
   return mask == 0 ? context->mask : *(const uint64_t*)mask;
 }
 
-static void send_again(int signal, const struct signal_information* information) {
-  system_call(SYSCALL_RT_TGSIGQUEUEINFO, system_call(SYSCALL_GETPID, 0, 0, 0, 0, 0, 0),
-              system_call(SYSCALL_GETTID, 0, 0, 0, 0, 0, 0), signal, (long)information, 0, 0);
-}
-
 // Writes to guarded data are how some programs work, and no crash.
 static int is_crash(struct process* process, int signal,
                     const struct signal_information* information) {

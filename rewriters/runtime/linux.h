@@ -7,6 +7,7 @@
 enum {
   PROTECT_NONE = 0,
   PROTECT_READ = 1,
+  PROTECT_WRITE = 2,
   PROTECT_READ_WRITE = 3,
   PROTECT_EXECUTE = 4,
   PROTECT_READ_EXECUTE = 5,
@@ -70,6 +71,11 @@ static inline int is_gone(int process, int thread) {
   return system_call(SYSCALL_TGKILL, process, thread, 0, 0, 0, 0) == NO_SUCH_PROCESS;
 }
 
+static inline void send_again(int signal, const struct signal_information* information) {
+  system_call(SYSCALL_RT_TGSIGQUEUEINFO, system_call(SYSCALL_GETPID, 0, 0, 0, 0, 0, 0),
+              system_call(SYSCALL_GETTID, 0, 0, 0, 0, 0, 0), signal, (long)information, 0, 0);
+}
+
 // Returns the mask that was in force.
 static inline uint64_t set_signal_mask(uint64_t blocked) {
   uint64_t old = 0;
@@ -79,18 +85,33 @@ static inline uint64_t set_signal_mask(uint64_t blocked) {
 static inline uint64_t block_signals(void) { return set_signal_mask(~UINT64_C(0)); }
 
 // On one ISA, qemu-user 7 takes the structure to be a word longer, with the mask last.
+struct padded_action {
+  struct signal_action action;
+  uint64_t mask_again;
+};
+static inline struct padded_action pad_action(struct signal_action action) {
+  return (struct padded_action){action, action.mask};
+}
+
 static inline long set_action(int signal, const struct signal_action* action,
                               struct signal_action* old) {
-  struct {
-    struct signal_action action;
-    uint64_t mask_again;
-  } padded, previous;  // two, since qemu-user writes the old action before it reads the new
-  if (action != NULL) {
-    padded.action = *action;
-    padded.mask_again = action->mask;
-  }
+  // Two, since qemu-user writes the old action before it reads the new.
+  struct padded_action padded, previous;
+  if (action != NULL) padded = pad_action(*action);
   const long result = system_call(SYSCALL_RT_SIGACTION, signal, action ? (long)&padded : 0,
                                   old ? (long)&previous : 0, sizeof(uint64_t), 0, 0);
   if (old != NULL && result == 0) *old = previous.action;
   return result;
 }
+
+// The dynamic loader's list, as it keeps it for debuggers.
+struct loaded_file {
+  uintptr_t bias;
+  const char* name;
+  const uintptr_t* dynamic;  // pairs of tag and value
+  const struct loaded_file* next;
+};
+struct loader {
+  int version;
+  const struct loaded_file* first;
+};

@@ -3,18 +3,6 @@
 #include "rewriters/randomization/layout.h"
 #include "rewriters/runtime/runtime.h"
 
-// The loader's list, as it keeps it for debuggers.
-struct loaded_file {
-  uintptr_t bias;
-  const char* name;
-  const uintptr_t* dynamic;  // pairs of tag and value
-  const struct loaded_file* next;
-};
-struct loader {
-  int version;
-  const struct loaded_file* first;
-};
-
 // The rewriter fills these in. No code here reads the second, so none takes it to be zero.
 struct module_record this_module;
 __attribute__((used, section(".rodata.layout"))) const struct layout_record this_layout;

@@ -38,13 +38,9 @@ uintptr_t reserve_anywhere(size_t size, uintptr_t alignment) {
 }
 
 uintptr_t choose_bias(const struct segment* segments, size_t count, uintptr_t alignment) {
-  uintptr_t begin = UINTPTR_MAX, end = 0;
-  for (const struct segment* segment = segments; segment < segments + count; ++segment) {
-    if (segment->type != SEGMENT_LOADED) continue;
-    if (segment->address < begin) begin = segment->address & -alignment;
-    if (segment->address + segment->size > end) end = segment->address + segment->size;
-  }
-  return reserve_anywhere(end - begin, alignment) - begin;
+  uintptr_t begin;
+  const uintptr_t size = loaded_size(segments, count, alignment, &begin);
+  return reserve_anywhere(size, alignment) - begin;
 }
 
 void shift_later_mappings(uintptr_t page) {

@@ -3,35 +3,17 @@
 // The kernel's own mappings move, so the file is never opened and its pages stay shared.
 // SPDX-License-Identifier: MIT
 #include "rewriters/aslr/launcher/launcher.h"
-
-enum { AT_PHDR = 3, AT_PHNUM = 5, AT_PAGESZ = 6, AT_BASE = 7, AT_ENTRY = 9 };
+#include "rewriters/runtime/line.h"
 
 __attribute__((section(".record"))) const volatile struct launch_record launch_record;
 
-static void say(const char* text) {
-  enum { STDERR = 2 };
-  long size = 0;
-  while (((const volatile char*)text)[size] != 0) ++size;
-  system_call(SYSCALL_WRITE, STDERR, (long)text, size, 0, 0, 0);
-}
-
 void give_up(const char* reason, const char* detail) {
-  enum { CANNOT_LOAD = 127 };
-  say("rewritelab cannot start this program: aslr: ");
-  say(reason);
-  say(detail);
-  say("\n");
-  for (;;) system_call(SYSCALL_EXIT_GROUP, CANNOT_LOAD, 0, 0, 0, 0, 0);
-}
-
-// The place of a value in the auxiliary vector.
-static uintptr_t* fact(uintptr_t* stack, uintptr_t key) {
-  uintptr_t* word = stack + stack[0] + 2;
-  while (*word != 0) ++word;
-  for (++word; word[0] != 0; word += 2) {
-    if (word[0] == key) return word + 1;
-  }
-  give_up("the auxiliary vector is incomplete", "");
+  struct line line;
+  start_line(&line, "rewritelab cannot start this program: aslr: ");
+  add_text(&line, reason);
+  add_text(&line, detail);
+  write_line(&line);
+  leave(CANNOT_LOAD);
 }
 
 // The old place stays reserved, so that no library comes to lie there.
@@ -71,41 +53,6 @@ static void move_segments(const struct segment* segments, size_t count, uintptr_
   }
 }
 
-// The headers lie in a segment that may be read-only.
-static void overwrite(const struct segment* host, uint32_t* word, uint32_t value, uintptr_t page) {
-  const long begin = (long)((uintptr_t)word & -page);
-  if (system_call(SYSCALL_MPROTECT, begin, (long)page, PROTECT_READ_WRITE, 0, 0, 0) != 0) {
-    give_up("the kernel does not let it change its own headers", "");
-  }
-  *word = value;
-  if (system_call(SYSCALL_MPROTECT, begin, (long)page, protection_of(host), 0, 0, 0) != 0) {
-    give_up("the kernel does not let it change its own headers", "");
-  }
-}
-
-// Makes the headers those of the program without the launcher. Gives its loader, or null.
-static const char* restore_headers(struct segment* segments, size_t count, size_t own,
-                                   uintptr_t bias, uintptr_t page) {
-  enum { ENTRY_FIELD = 24 };
-  const struct segment* host = segments;
-  for (const struct segment* segment = segments; segment < segments + own; ++segment) {
-    if (segment->type != SEGMENT_LOADED) continue;
-    const uintptr_t start = bias + segment->address;
-    if ((uintptr_t)segments - start < segment->size) host = segment;
-    // Both entry points lie within 2 GiB, so the upper half stays.
-    if (segment->offset == 0 && segment->file_size != 0) {
-      overwrite(segment, (uint32_t*)(start + ENTRY_FIELD), launch_record.entry, page);
-    }
-  }
-  overwrite(host, &segments[own].type, SEGMENT_UNUSED, page);
-  for (struct segment* segment = segments; segment < segments + count; ++segment) {
-    if (segment->type != launch_record.interpreter_type) continue;
-    overwrite(host, &segment->type, SEGMENT_INTERPRETER, page);
-    return (const char*)(bias + segment->address);
-  }
-  return NULL;
-}
-
 // Returns, with the program's entry point, only if a loader was run as a command and has linked the
 // program already. Then it is too late to move.
 uintptr_t launch(uintptr_t* stack, uintptr_t loaders_finalizer) {
@@ -123,11 +70,13 @@ uintptr_t launch(uintptr_t* stack, uintptr_t loaders_finalizer) {
   move_segments(segments, own, old_bias, bias - old_bias, page);
   segments = (struct segment*)(*fact(stack, AT_PHDR) += bias - old_bias);
   uintptr_t entry = *fact(stack, AT_ENTRY) = bias + launch_record.entry;
-  const char* path = restore_headers(segments, count, own, bias, page);
+  overwrite_header(segments, own, bias, &segments[own].type, SEGMENT_UNUSED, page);
+  const char* path = restore_headers(segments, count, bias, launch_record.entry,
+                                     launch_record.interpreter_type, page);
   if (path != NULL) {
     const struct interpreter interpreter = map_interpreter(path, page);
     *fact(stack, AT_BASE) = interpreter.bias;
-    entry = interpreter.entry;
+    if (!launch_record.entry_comes_first) entry = interpreter.entry;
     shift_later_mappings(page);
   }
 

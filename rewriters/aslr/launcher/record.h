@@ -13,5 +13,6 @@ struct launch_record {
   uint64_t address;  // of this record
   uint64_t entry;
   uint64_t alignment;
-  uint64_t interpreter_type;  // of the program header that stands in for PT_INTERP
+  uint64_t interpreter_type;   // of the program header that stands in for PT_INTERP
+  uint64_t entry_comes_first;  // it is that of syscall-hook, which starts the loader itself
 };

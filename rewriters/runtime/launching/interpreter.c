@@ -1,17 +1,8 @@
-// Maps the dynamic loader as the kernel would have, but at a random base.
+// Maps the dynamic loader as the kernel would have, at the base that `choose_bias` gives.
 // SPDX-License-Identifier: MIT
-#include "rewriters/aslr/launcher/launcher.h"
+#include "rewriters/runtime/launching/launching.h"
 
-enum { MOST_SEGMENTS = 32, MAP_PRIVATE_FILE = 2 };
-
-struct file_header {
-  uint32_t magic, identity[3];
-  uint16_t type, machine;
-  uint32_t version;
-  uint64_t entry, segments, sections;
-  uint32_t flags;
-  uint16_t size, segment_size, segment_count, unused[3];
-};
+enum { MOST_SEGMENTS = 32 };
 
 static int read_at(long file, void* to, size_t size, uint64_t offset) {
   return system_call(SYSCALL_PREAD, file, (long)to, (long)size, (long)offset, 0, 0) == (long)size;
@@ -35,8 +26,8 @@ static int map_segment(long file, const struct segment* segment, uintptr_t bias,
 }
 
 struct interpreter map_interpreter(const char* path, uintptr_t page) {
-  enum { WORKING_DIRECTORY = -100, ELF_MAGIC = 0x464c457f, POSITION_INDEPENDENT = 3 };
-  const long file = system_call(SYSCALL_OPENAT, WORKING_DIRECTORY, (long)path, 0, 0, 0, 0);
+  enum { POSITION_INDEPENDENT = 3 };
+  const long file = open_to_read(path);
   if (is_error(file)) give_up("cannot open the dynamic loader ", path);
   struct file_header header;
   struct segment segments[MOST_SEGMENTS];

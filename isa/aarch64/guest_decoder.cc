@@ -1,0 +1,15 @@
+// The decoder for aarch64, compiled into the guest.
+// SPDX-License-Identifier: MIT
+#include "isa/guest_decoder.h"
+
+// In one unit with its caller, so that unused results are not computed.
+#include "isa/aarch64/decode.cc"  // NOLINT(bugprone-suspicious-include)
+
+// No code is inserted here that would need them.
+void rewritelab::isa::aarch64::find_temporaries(uint32_t, Instruction&) {}
+
+[[gnu::flatten]] void decode_at(uintptr_t address, uintptr_t limit, decoded* out) {
+  using namespace rewritelab::isa;
+  constexpr Register kSyscallNumber = 8;
+  decode_for_guest(aarch64::decode, kSyscallNumber, address, limit, *out);
+}

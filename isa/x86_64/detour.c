@@ -1,0 +1,123 @@
+// Detours on x86_64, where a system call has two bytes and a jump needs five.
+//
+// No sweep can find every branch, so a window must be right even for one that it missed. Either the
+// jump fits into an earlier instruction, or it starts at the site and the trampoline is so placed
+// that the jump's third byte, where the next instruction was, is no opcode. Such a branch traps.
+// SPDX-License-Identifier: MIT
+#include "isa/detours.h"
+
+enum { JUMP = 0xe9, CALL = 0xe8, JUMP_SIZE = 5, FUNCTION_ALIGNMENT = 16 };
+
+static uint64_t word_at(uintptr_t address) {
+  uint64_t word;
+  __builtin_memcpy(&word, (const void*)address, sizeof word);
+  return word;
+}
+
+static int has_zero_byte(uint64_t word) {
+  const uint64_t ones = UINT64_MAX / 255;
+  return ((word - ones) & ~word & (ones << 7)) != 0;
+}
+
+uintptr_t find_site_bytes(uintptr_t begin, uintptr_t end, uintptr_t limit, int counters) {
+  const uint64_t ones = UINT64_MAX / 255;
+  // The second bytes of syscall, rdtsc and rdtscp differ only in these bits.
+  const uint64_t unsure = counters ? 0x34 * ones : 0;
+  const uintptr_t last_word = end < limit - 8 ? end : limit - 8;
+  for (uintptr_t at = begin; at < end && at + 1 < limit;) {
+    while (at < last_word && !has_zero_byte((word_at(at) ^ (0x0f * ones)) |
+                                            ((word_at(at + 1) ^ (0x05 * ones)) & ~unsure))) {
+      at += 8;
+    }
+    for (int i = 0; i < 8 && at < end && at + 1 < limit; ++i, ++at) {
+      const uint8_t* code = (const uint8_t*)at;
+      if (code[0] != 0x0f) continue;
+      if (code[1] == 0x05) return at;
+      if (counters && (code[1] == 0x31 || (code[1] == 1 && at + 2 < limit && code[2] == 0xf9))) {
+        return at;
+      }
+    }
+  }
+  return end;
+}
+
+// After a return, the jump may run on into the no-ops before the next function.
+static int ends_in_padding(const struct window* window) {
+  uintptr_t at = window->end;
+  if (window->instructions[window->count - 1].flow != FLOW_RETURN) return 0;
+  for (struct decoded filler; at < window->begin + JUMP_SIZE; at += filler.size) {
+    if (at % FUNCTION_ALIGNMENT == 0) return 0;
+    decode_at(at, (at | (FUNCTION_ALIGNMENT - 1)) + 1, &filler);
+    if (!filler.padding) return 0;
+  }
+  return 1;
+}
+
+static int needs_trap(const struct window* window) {
+  return window->instructions[0].size < JUMP_SIZE && !window->is_prologue;
+}
+
+int has_room(const struct window* window) {
+  if (needs_trap(window) && (window->instructions[0].size != 2 || window->count != 2)) return 0;
+  return window->end - window->begin >= JUMP_SIZE || ends_in_padding(window);
+}
+
+static int is_no_opcode(uint8_t byte) {
+  switch (byte) {
+    case 0x06:
+    case 0x07:
+    case 0x0e:
+    case 0x16:
+    case 0x17:
+    case 0x1e:
+    case 0x1f:
+    case 0x27:
+    case 0x2f:
+    case 0x37:
+    case 0x3f:
+    case 0x60:
+    case 0x61:
+    case 0x9a:
+    case 0xce:
+    case 0xd4:
+    case 0xea: return 1;
+    default: return 0;
+  }
+}
+
+// Fills in the field at `offset` of an instruction of `size` bytes that will lie at `from`.
+static size_t link(uint8_t* code, size_t offset, size_t size, uintptr_t from, uintptr_t to) {
+  const int32_t distance = (int32_t)(to - (from + size));
+  __builtin_memcpy(code + offset, &distance, sizeof distance);
+  return from + size + distance == to ? size : 0;
+}
+
+size_t write_entry(const struct window* window, uintptr_t trampoline, uint8_t* code) {
+  code[0] = JUMP;
+  const size_t size = link(code, 1, JUMP_SIZE, window->begin, trampoline);
+  return !needs_trap(window) || is_no_opcode(code[2]) ? size : 0;
+}
+
+size_t write_exit(const struct window* window, uint8_t* code) {
+  code[0] = JUMP;
+  return link(code, 1, JUMP_SIZE, (uintptr_t)code, window->end);
+}
+
+size_t write_moved(uintptr_t address, const struct decoded* instruction, uint8_t* code) {
+  const uint8_t* original = (const uint8_t*)address;
+  const uintptr_t here = (uintptr_t)code;
+  if (instruction->flow == FLOW_JUMP || instruction->flow == FLOW_CALL) {
+    code[0] = instruction->flow == FLOW_JUMP ? JUMP : CALL;
+    return link(code, 1, JUMP_SIZE, here, instruction->target);
+  }
+  if (instruction->flow == FLOW_BRANCH) {
+    const int is_short = instruction->size == 2 && original[0] >> 4 == 7;
+    if (!is_short && (instruction->size != 6 || original[0] != 0x0f)) return 0;
+    code[0] = 0x0f;
+    code[1] = 0x80 | (original[!is_short] & 15);
+    return link(code, 2, 6, here, instruction->target);
+  }
+  for (size_t i = 0; i < instruction->size; ++i) code[i] = original[i];
+  if (!instruction->pc_relative) return instruction->size;
+  return link(code, instruction->field_offset, instruction->size, here, instruction->target);
+}

@@ -1,0 +1,15 @@
+// The decoder for x86_64, compiled into the guest.
+// SPDX-License-Identifier: MIT
+#include "isa/guest_decoder.h"
+
+// In one unit with its caller, so that unused results are not computed.
+#include "isa/x86_64/decode.cc"  // NOLINT(bugprone-suspicious-include)
+
+// No code is inserted here that would need them.
+void rewritelab::isa::x86_64::find_temporaries(const Fields&, Instruction&) {}
+
+[[gnu::flatten]] void decode_at(uintptr_t address, uintptr_t limit, decoded* out) {
+  using namespace rewritelab::isa;
+  constexpr Register kSyscallNumber = x86_64::kRax;
+  decode_for_guest(x86_64::decode, kSyscallNumber, address, limit, *out);
+}

@@ -1,0 +1,116 @@
+// Hands a call to the plugin, and makes it when the plugin asks.
+// SPDX-License-Identifier: MIT
+#include "rewriters/syscall_hook/runtime/patching.h"
+
+enum handling {
+  PLAIN,
+  SPAWNS,
+  EXITS,
+  DEPARTS,
+  MAPS,
+  SETS_ACTION,
+  SETS_MASK,
+  ASKS_PENDING,
+  RETURNS_FROM_SIGNAL,
+};
+
+static uint8_t handlings[512];
+
+static void handle(int number, enum handling handling) {
+  if (number >= 0) handlings[number] = handling;
+}
+
+void start_calls(void) {
+  handle(SYSCALL_CLONE, SPAWNS);
+  handle(SYSCALL_CLONE3, SPAWNS);
+  handle(SYSCALL_FORK, SPAWNS);
+  handle(SYSCALL_VFORK, SPAWNS);
+  handle(SYSCALL_EXIT, EXITS);
+  handle(SYSCALL_EXIT_GROUP, DEPARTS);
+  handle(SYSCALL_EXECVE, DEPARTS);
+  handle(SYSCALL_EXECVEAT, DEPARTS);
+  handle(SYSCALL_MMAP, MAPS);
+  handle(SYSCALL_MUNMAP, MAPS);
+  handle(SYSCALL_MREMAP, MAPS);
+  handle(SYSCALL_MPROTECT, MAPS);
+  handle(SYSCALL_PKEY_MPROTECT, MAPS);
+  handle(SYSCALL_RT_SIGACTION, SETS_ACTION);
+  handle(SYSCALL_RT_SIGPROCMASK, SETS_MASK);
+  handle(SYSCALL_RT_SIGPENDING, ASKS_PENDING);
+  handle(SYSCALL_RT_SIGRETURN, RETURNS_FROM_SIGNAL);
+}
+
+int hold_signals(const struct frame* frame, uint64_t* mask) {
+  *mask = block_signals();
+  if (frame->interrupted) set_signal_mask(*mask);
+  return !frame->interrupted;
+}
+
+__attribute__((noinline)) static long perform_with_care(struct slot* slot,
+                                                        const struct rewritelab_call* call,
+                                                        enum handling handling) {
+  switch (handling) {
+    case SPAWNS: return perform_spawn(slot, call);
+    case EXITS: return perform_exit(slot, call);
+    case DEPARTS: return perform_departure(slot, call);
+    case MAPS: return perform_mapping(slot, call);
+    case SETS_ACTION: return perform_sigaction(slot, call);
+    case SETS_MASK: return perform_sigprocmask(slot, call);
+    case ASKS_PENDING: return perform_sigpending(slot, call);
+    case RETURNS_FROM_SIGNAL:
+      slot->frame->returns_from_signal = 1;
+      return result_in((const struct signal_context*)(program_sp(slot->frame) + FRAME_PREFIX));
+    default:
+      if ((call->flags & REWRITELAB_FROM_VDSO) != 0) return perform_in_vdso(slot, call);
+      return perform_beside_code(slot, call);
+  }
+}
+
+long perform(struct rewritelab_call* call) {
+  struct slot* slot = (struct slot*)((char*)call - offsetof(struct slot, call));
+  const unsigned long number = call->number;
+  const enum handling handling = number < sizeof handlings ? handlings[number] : PLAIN;
+  if (UNLIKELY(handling | (call->flags & REWRITELAB_FROM_VDSO) | process.watches_writes)) {
+    return perform_with_care(slot, call, handling);
+  }
+  return hook_perform(slot, call);
+}
+
+__attribute__((noinline)) static void dispatch_unusual(struct slot* slot,
+                                                       const struct detour* detour) {
+  struct program_registers* registers = &slot->frame->registers;
+  if (detour->kind == DETOUR_COUNTER) {
+    const uint8_t* code = detour->original + detour->before;
+    give_counter(code, registers, process.plugin.on_counter(read_counter(code, registers)));
+  } else {
+    finish_birth(slot);
+    set_result(registers, 0, detour->site + detour->size);
+  }
+}
+
+__attribute__((noinline)) static void finish_unusual(struct slot* slot) {
+  if (slot->frame->returns_from_signal) return_from_signal(slot);
+  if (slot->waiter != 0) hook_switch(&slot->suspended, slot->waiter, 0);
+}
+
+// From hook.S, on the slot's stack.
+void hook_dispatch(struct slot* slot) {
+  struct rewritelab_call* call = &slot->call;
+  const struct detour* detour = detour_of(way_back(&slot->frame->registers));
+  const uintptr_t next = detour->site + detour->size;
+  read_call(&slot->frame->registers, &call->number);
+  call->site = detour->site;
+  call->flags = detour->flags;
+  if (UNLIKELY(detour->kind | slot->frame->birth)) {
+    dispatch_unusual(slot, detour);
+    return;
+  }
+  const long result = process.plugin.on_call(call);
+  struct frame* frame = slot->frame;
+  if (UNLIKELY(result == REWRITELAB_RESTART)) {
+    frame->restarts = 1;
+  } else {
+    set_result(&frame->registers, result, next);
+  }
+  if (UNLIKELY(frame->state)) finish_unusual(slot);
+}

@@ -1,0 +1,121 @@
+// Follows the branches of one function, to learn which of its bytes are instructions and which of
+// those a branch leads to.
+// SPDX-License-Identifier: MIT
+#include "rewriters/syscall_hook/runtime/patching.h"
+
+enum { STARTS = 1, CONTINUES = 2, IS_TARGET = 4, IS_READ = 8, HAS_PREFIX = 16 };
+
+static struct {
+  uintptr_t begin, end;
+  int jumps_indirectly;
+  uint8_t* marks;     // one for each byte
+  uint16_t* pending;  // offsets, each at most once
+} function;
+
+static uint8_t marks_at(uintptr_t address) {
+  return address >= function.begin && address < function.end
+             ? function.marks[address - function.begin]
+             : 0;
+}
+
+static void follow(uintptr_t entry) {
+  uint8_t* marks = function.marks;
+  const uintptr_t begin = function.begin, size = function.end - begin;
+  size_t waiting = 0;
+  function.pending[waiting++] = entry - begin;
+  marks[entry - begin] |= IS_TARGET;
+  while (waiting != 0) {
+    struct decoded instruction;
+    for (size_t at = function.pending[--waiting]; at < size && (marks[at] & STARTS) == 0;) {
+      decode_at(begin + at, function.end, &instruction);
+      if (instruction.flow == FLOW_INVALID) break;
+      marks[at] |= STARTS;
+      for (const size_t next = at + instruction.size; ++at < next;) marks[at] |= CONTINUES;
+      if (instruction.prefix && at < size) marks[at] |= HAS_PREFIX;
+
+      const size_t target = instruction.target - begin;
+      if (instruction.pc_relative && target < size) {
+        const int transfers = has_target(&instruction);
+        if (transfers && (marks[target] & IS_TARGET) == 0) function.pending[waiting++] = target;
+        marks[target] |= transfers ? IS_TARGET : IS_READ;
+      }
+      function.jumps_indirectly |= instruction.flow == FLOW_INDIRECT_JUMP;
+      if (ends_run(&instruction)) break;
+    }
+  }
+}
+
+static void explore(uintptr_t begin, uintptr_t end, uintptr_t entry) {
+  if (function.marks == NULL) {
+    function.marks = allocate((size_t)LARGEST_FUNCTION * 3);
+    function.pending = (uint16_t*)(function.marks + LARGEST_FUNCTION);
+  }
+  if (function.begin != begin || function.end != end) {
+    function.begin = begin;
+    function.end = end;
+    function.jumps_indirectly = 0;
+    memset(function.marks, 0, round_up(end - begin, sizeof(uint64_t)));
+  }
+  if ((marks_at(entry) & STARTS) == 0) follow(entry);
+}
+
+void forget_explored(void) { function.begin = function.end = 0; }
+
+static size_t bytes_without_target(uintptr_t begin) {
+  size_t size = 0;
+  while (size < LONGEST_WINDOW && begin + size < function.end &&
+         (marks_at(begin + size) & (IS_TARGET | IS_READ)) == 0) {
+    ++size;
+  }
+  return size;
+}
+
+static void measure_window(struct site* site) {
+  struct decoded instruction;
+  decode_at(site->address, function.end, &instruction);
+  site->after = bytes_without_target(site->address + instruction.size);
+  site->is_closed = !function.jumps_indirectly && (site->flags & SITE_MAY_BE_ENTERED) == 0;
+  uintptr_t begin = site->address;
+  for (int i = 0; i < MOST_BEFORE && marks_at(begin) == STARTS; ++i) {
+    uintptr_t previous = begin - 1;
+    while ((marks_at(previous) & (STARTS | CONTINUES)) == CONTINUES) --previous;
+    if ((marks_at(previous) & ~IS_TARGET) != STARTS) break;
+    decode_at(previous, function.end, &instruction);
+    if (instruction.flow != FLOW_NEXT || previous + instruction.size != begin) break;
+    site->before[i] = instruction.size;
+    begin = previous;
+  }
+}
+
+void explore_site(struct site* site, uintptr_t entry) {
+  if (site->function_end - site->function > LARGEST_FUNCTION) return;
+  explore(site->function, site->function_end, entry);
+  const uint8_t marks = marks_at(site->address);
+  if ((marks & STARTS) != 0) {
+    site->verdict = IS_CODE;
+    measure_window(site);
+  } else if ((marks & CONTINUES) != 0) {
+    // It may be a system call with a prefix.
+    uintptr_t start = site->address;
+    while ((marks_at(start) & STARTS) == 0) --start;
+    struct decoded instruction;
+    decode_at(start, function.end, &instruction);
+    site->verdict = instruction.flow == FLOW_SYSCALL ? IS_CODE : IS_NO_CODE;
+    if (site->verdict == IS_CODE) site->address = start;
+  }
+}
+
+int explored_reads(uintptr_t begin, uintptr_t end) {
+  while (begin < end && (marks_at(begin) & IS_READ) == 0) ++begin;
+  return begin < end;
+}
+
+int explored_jumps_indirectly(uintptr_t address) {
+  return address >= function.begin && address < function.end && function.jumps_indirectly;
+}
+
+size_t measure_prologue(uintptr_t begin, uintptr_t end) {
+  if (end - begin > LARGEST_FUNCTION) end = begin + LARGEST_FUNCTION;
+  explore(begin, end, begin);
+  return 1 + bytes_without_target(begin + 1);
+}

@@ -1,0 +1,110 @@
+// Hooks code that the program makes at run time.
+//
+// Such a page is not really executable until a fault says that the program runs it. It is then
+// patched, and not really writable until a fault says that the program changes it.
+// SPDX-License-Identifier: MIT
+#include "rewriters/syscall_hook/runtime/patching.h"
+
+static int has_open_pages;
+
+static int is_generated(const struct region* region) { return region->kind >= REGION_UNARMED; }
+
+static int is_writable(const struct region* region) {
+  return (region->protection & PROTECT_WRITE) != 0;
+}
+
+void disarm(struct region region) {
+  if (region.kind != REGION_UNARMED && next_detour(NULL, region.begin, region.end) != NULL) {
+    protect(region.begin, region.end, PROTECT_READ_WRITE);
+    undo_detours(region.begin, region.end);
+  }
+  protect(region.begin, region.end, region.protection & ~PROTECT_EXECUTE);
+  region.kind = REGION_UNARMED;
+  set_region(region);
+}
+
+static int arm(struct region page, enum region_kind kind, struct signal_context* context) {
+  const int protection = kind == REGION_OPEN ? page.protection : page.protection & ~PROTECT_WRITE;
+  const long size = (long)process.page;
+  // A file system or a policy may forbid what the program was told that it could have.
+  if (system_call(SYSCALL_MPROTECT, (long)page.begin, size, PROTECT_READ, 0, 0, 0) != 0) return 0;
+  if (is_readable(page.begin)) {
+    const uintptr_t lowest = is_readable(page.begin - 1) ? page.begin - size : page.begin;
+    const uintptr_t highest = is_readable(page.end) ? page.end + size : page.end;
+    const struct code code = {page.begin, page.end, highest, protection, 0, 1, kind == REGION_OPEN};
+    patch_sites(&code, sites_in_generated(&code, context->pc, lowest));
+    flush_code(page.begin, page.end);
+  }
+  if (system_call(SYSCALL_MPROTECT, (long)page.begin, size, protection, 0, 0, 0) != 0) return 0;
+  page.kind = kind;
+  set_region(page);
+  has_open_pages |= kind == REGION_OPEN;
+  process.watches_writes |= is_writable(&page);
+  context->pc = moved_address(context->pc);
+  return 1;
+}
+
+// A stack cannot be kept from writes: a signal would have no place for its frame.
+static int is_on_stack(uintptr_t address, uintptr_t sp) {
+  enum { MARGIN = 65536 };
+  struct region part = {.end = sp - MARGIN < address ? (sp < address ? sp : address) : UINTPTR_MAX};
+  while (part.end <= address) {
+    part = region_from(part.end, address + 1);
+    if (!is_generated(&part)) return 0;
+  }
+  return part.end != UINTPTR_MAX;
+}
+
+static int answer(uintptr_t address, struct signal_context* context) {
+  const uintptr_t begin = address & -process.page, pc = context->pc;
+  const struct region page = region_from(begin, begin + process.page);
+  if (!is_generated(&page)) return 0;
+  const int runs_here = pc + LONGEST_INSTRUCTION > page.begin && pc < page.end;
+  const int is_fetch = address == pc || (runs_here && pc < begin && address == begin);
+  if (page.kind == REGION_UNARMED && is_fetch) {
+    const int stays_open = is_writable(&page) && is_on_stack(address, context->sp);
+    return arm(page, stays_open ? REGION_OPEN : REGION_ARMED, context);
+  }
+  // If the page needs no change, another thread was quicker.
+  if (page.kind != REGION_ARMED || !is_writable(&page)) return is_fetch || is_writable(&page);
+  disarm(page);
+  return !runs_here || arm(page, REGION_OPEN, context);
+}
+
+int answer_fault(uintptr_t address, struct signal_context* context) {
+  lock();
+  const int answered = answer(address, context);
+  unlock();
+  return answered;
+}
+
+// With `run`, stops at the first gap.
+static int disarm_writable(uintptr_t begin, int kind, int run) {
+  int changed = 0;
+  for (struct region part = {.end = begin}; part.end != UINTPTR_MAX;) {
+    part = region_from(part.end, UINTPTR_MAX);
+    if (run && !is_generated(&part)) break;
+    if (part.kind != kind || !is_writable(&part)) continue;
+    disarm(part);
+    changed = 1;
+  }
+  return changed;
+}
+
+// The kernel does not fault on the program's behalf, so memory that it may write to is made ready.
+long perform_beside_code(struct slot* slot, const struct rewritelab_call* call) {
+  lock();
+  if (has_open_pages) disarm_writable(0, REGION_OPEN, 0);
+  has_open_pages = 0;
+  if (call->number == SYSCALL_READ || call->number == SYSCALL_PREAD ||
+      call->number == SYSCALL_RECVFROM) {
+    disarm_writable(call->arguments[1] & -process.page, REGION_ARMED, 1);
+  }
+  unlock();
+  const long result = hook_perform(slot, call);
+  if (result != BAD_ADDRESS) return result;
+  lock();
+  const int changed = disarm_writable(0, REGION_ARMED, 0);
+  unlock();
+  return changed ? hook_perform(slot, call) : result;
+}

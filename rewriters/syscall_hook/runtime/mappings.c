@@ -1,0 +1,142 @@
+// The calls that map memory or change its protection, by which new code comes.
+// SPDX-License-Identifier: MIT
+#include "rewriters/syscall_hook/runtime/patching.h"
+
+enum { MAP_SHARED = 1, MAP_ANONYMOUS = 0x20, MAP_FOR_STACK = 0x20100, MAP_HUGE_PAGES = 0x40000 };
+enum { PROTECT_GROWING = 0x03000000 };
+
+static uintptr_t end_of(uintptr_t begin, long size) { return begin + round_up(size, process.page); }
+
+static void forget(const struct slot* slot, uintptr_t begin, uintptr_t end) {
+  const struct region first = region_from(begin, end);
+  if (first.kind == REGION_NONE && first.end == end) return;
+  free_detours(begin, end, detour_of(way_back(&slot->frame->registers)));
+  set_region((struct region){begin, end, REGION_NONE, 0});
+}
+
+static long map(struct slot* slot, const struct rewritelab_call* call) {
+  const int protection = (int)call->arguments[2], flags = (int)call->arguments[3];
+  const int is_shared = (flags & MAP_SHARED) != 0, is_file = (flags & MAP_ANONYMOUS) == 0;
+  const int executes = (protection & PROTECT_EXECUTE) != 0;
+  const int is_watched = executes && !is_shared && (flags & (MAP_FOR_STACK | MAP_HUGE_PAGES)) == 0;
+  struct rewritelab_call changed = *call;
+  if (is_watched && !is_file) changed.arguments[2] &= ~PROTECT_EXECUTE;
+  const int may_be_module = is_watched && is_file && (flags & MAP_AT_ADDRESS) == 0;
+  const uintptr_t room = may_be_module ? hold_room_for_pool() : 0;
+  const long result = hook_perform(slot, &changed);
+  release_room_for_pool(room);
+  if (is_error(result)) return result;
+
+  const uintptr_t end = end_of(result, call->arguments[1]);
+  const struct code code = {result, end, end, protection, .flags = 0};
+  const struct region generated = {result, end, REGION_UNARMED, protection};
+  forget(slot, result, end);
+  if (is_shared) set_region((struct region){result, end, REGION_SHARED, 0});
+  if (is_watched && !is_file) set_region(generated);
+  if (is_watched && is_file && !hook_mapping(call->arguments[4], call->arguments[5], &code)) {
+    disarm(generated);
+  }
+  return result;
+}
+
+static int holds_kind(uintptr_t begin, uintptr_t end, unsigned kinds) {
+  for (struct region part = {.end = begin}; part.end < end;) {
+    part = region_from(part.end, end);
+    if ((kinds >> part.kind & 1) != 0) return 1;
+  }
+  return 0;
+}
+
+enum { KEPT_KINDS = 1 << REGION_FILE | 1 << REGION_SHARED };
+
+static long change_protection(struct slot* slot, const struct rewritelab_call* call) {
+  const uintptr_t begin = call->arguments[0], end = end_of(begin, call->arguments[1]);
+  const int protection = (int)call->arguments[2];
+  const int executes = (protection & PROTECT_EXECUTE) != 0 && (protection & PROTECT_GROWING) == 0;
+  const int watches = executes && holds_kind(begin, end, ~(unsigned)KEPT_KINDS);
+  struct rewritelab_call changed = *call;
+  if (watches) changed.arguments[2] &= ~PROTECT_EXECUTE;
+  const long result = hook_perform(slot, &changed);
+  if (result != 0) return result;
+
+  for (struct region part = {.end = begin}; part.end < end;) {
+    part = region_from(part.end, end);
+    part.protection = protection;
+    if ((KEPT_KINDS >> part.kind & 1) != 0) {
+      if (watches) protect(part.begin, part.end, protection);
+      continue;
+    }
+    if (part.kind > REGION_UNARMED) disarm(part);
+    if (executes || part.kind != REGION_NONE) {
+      set_region((struct region){part.begin, part.end, executes ? REGION_UNARMED : REGION_NONE,
+                                 protection});
+    }
+  }
+  if (GUARDS_BRANCHES && process.bias + hook_record.plugin_code.begin - begin < end - begin) {
+    unguard_plugin();
+  }
+  return 0;
+}
+
+// Trampolines lead back to where the code was, so it is made as new before it moves.
+static long remap(struct slot* slot, const struct rewritelab_call* call) {
+  const uintptr_t begin = call->arguments[0], end = end_of(begin, call->arguments[1]);
+  if (begin % process.page != 0 || end < begin) return hook_perform(slot, call);
+  for (struct region part = {.end = begin}; part.end < end;) {
+    part = region_from(part.end, end);
+    if (part.kind == REGION_FILE || part.kind > REGION_UNARMED) disarm(part);
+  }
+  struct region moving = region_from(begin, begin + process.page);
+  const long result = hook_perform(slot, call);
+  if (is_error(result)) return result;
+  moving.begin = result;
+  moving.end = end_of(result, call->arguments[2]);
+  if (moving.begin != begin) {
+    forget(slot, begin, end);
+    forget(slot, moving.begin, moving.end);
+  } else if (moving.end < end) {
+    forget(slot, moving.end, end);
+  }
+  if (moving.kind != REGION_NONE) set_region(moving);
+  return result;
+}
+
+static long unmap(struct slot* slot, const struct rewritelab_call* call) {
+  const uintptr_t begin = call->arguments[0], end = end_of(begin, call->arguments[1]);
+  leave_doomed_stack(slot, begin, end - begin);
+  const long result = hook_perform(slot, call);
+  if (result == 0) forget(slot, begin, end);
+  return result;
+}
+
+static int makes_shared_code(const struct rewritelab_call* call) {
+  const uintptr_t begin = call->arguments[0];
+  if (call->number == SYSCALL_MUNMAP || call->number == SYSCALL_MREMAP) return 0;
+  if ((call->arguments[2] & PROTECT_EXECUTE) == 0) return 0;
+  if (call->number == SYSCALL_MMAP) return (call->arguments[3] & MAP_SHARED) != 0;
+  lock();
+  const int is_shared = holds_kind(begin, end_of(begin, call->arguments[1]), 1 << REGION_SHARED);
+  unlock();
+  return is_shared;
+}
+
+// The code that another defense maps is what it has moved, and has no site that is not listed.
+long perform_mapping(struct slot* slot, const struct rewritelab_call* call) {
+  const int is_plain_memory = call->number == SYSCALL_MMAP &&
+                              (call->arguments[2] & PROTECT_EXECUTE) == 0 &&
+                              (call->arguments[3] & (MAP_SHARED | MAP_AT_ADDRESS)) == 0;
+  if (is_plain_memory || (call->flags & REWRITELAB_FROM_DEFENSE) != 0) {
+    return hook_perform(slot, call);
+  }
+  if (makes_shared_code(call)) report_unhooked("code in shared memory", "");
+  lock();
+  long result = 0;
+  switch (call->number) {
+    case SYSCALL_MMAP: result = map(slot, call); break;
+    case SYSCALL_MUNMAP: result = unmap(slot, call); break;
+    case SYSCALL_MREMAP: result = remap(slot, call); break;
+    default: result = change_protection(slot, call);
+  }
+  unlock();
+  return result;
+}
