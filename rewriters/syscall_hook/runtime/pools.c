@@ -77,11 +77,11 @@ void seek_pool_near(uintptr_t address) {
     }
     hopeless = address;
   }
-  if (!has_any) add_pool((uintptr_t)allocate(POOL_SIZE));
+  if (!has_any) add_pool(map_memory(0, POOL_SIZE));
 }
 
 uintptr_t hold_room_for_pool(void) {
-  return JUMP_REACH < (16 << 20) ? (uintptr_t)allocate((size_t)2 * POOL_SIZE) : 0;
+  return JUMP_REACH < (16 << 20) ? map_memory(0, (size_t)2 * POOL_SIZE) : 0;
 }
 
 void release_room_for_pool(uintptr_t room) {

@@ -79,6 +79,7 @@ static inline int process_id(void) { return (int)system_call(SYSCALL_GETPID, 0, 
 void unguard_plugin(void);
 
 // support.c
+uintptr_t map_memory(uintptr_t wish, size_t size);
 void* allocate(size_t size);  // whole pages, which cost nothing until they are touched
 void release(uintptr_t begin, size_t size);
 void* grow(void* array, size_t* capacity, size_t entry_size);

@@ -11,7 +11,7 @@ uintptr_t choose_bias(const struct segment* segments, size_t count, uintptr_t al
   uintptr_t begin = 0;
   const uintptr_t size = loaded_size(segments, count, alignment, &begin);
   const uintptr_t room = hold_room_for_pool();
-  const uintptr_t place = (uintptr_t)allocate(size);
+  const uintptr_t place = map_memory(0, size);
   release_room_for_pool(room);
   return place - begin;
 }

@@ -6,11 +6,25 @@ enum { SMALLEST_PAGE = 4096 };
 
 static int is_locked;
 
-void* allocate(size_t size) {
-  const long memory =
-      system_call(SYSCALL_MMAP, 0, (long)size, PROTECT_READ_WRITE, MAP_UNRESERVED_MEMORY, -1, 0);
+uintptr_t map_memory(uintptr_t wish, size_t size) {
+  const long memory = system_call(SYSCALL_MMAP, (long)wish, (long)size, PROTECT_READ_WRITE,
+                                  MAP_UNRESERVED_MEMORY, -1, 0);
   if (is_error(memory)) fail("there is no memory left for the hook");
-  return (void*)memory;
+  return memory;
+}
+
+// Well away from the program's mappings, so that what it has unmapped stays unmapped.
+void* allocate(size_t size) {
+  const uintptr_t distance = UINT64_C(16) << 30;
+  static uintptr_t lowest;
+  if (lowest != 0) {
+    const uintptr_t wish =
+        __atomic_sub_fetch(&lowest, round_up(size, process.page), __ATOMIC_RELAXED);
+    return (void*)map_memory(wish, size);
+  }
+  const uintptr_t first = map_memory(0, size);
+  if (first > 4 * distance) lowest = first - distance;
+  return (void*)first;
 }
 
 void release(uintptr_t begin, size_t size) {
