@@ -49,6 +49,16 @@ each_defense = pytest.mark.parametrize(
         for name in rewriting_defenses()
     ],
 )
+each_command = pytest.mark.parametrize(
+    ("package", "command"),
+    [
+        pytest.param(
+            package, command, id=command.split()[0], marks=() if package in SAMPLE else FULL
+        )
+        for package, commands in PROGRAMS.items()
+        for command in commands
+    ],
+)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -77,13 +87,16 @@ def judged(guest, defense, stdin=b""):
     return result
 
 
-def judged_from_debian(package, command, defense, isa, folder, floor=FLOOR):
+def debian_guest(package, command, isa, folder):
     root = debian_root(isa, *(SAMPLE if package in SAMPLE else PROGRAMS))
     name, *words = shlex.split(command)
     arguments = [argument for word in words for argument in ARGUMENTS.get(word, [word])]
     program = resolve_inside(root, f"/usr/bin/{name}")
-    guest = Guest(program, tuple(arguments), directory=folder, sysroot=root, limits=Limits(120))
-    result = judged(guest, defense, write_inputs(folder))
+    return Guest(program, tuple(arguments), directory=folder, sysroot=root, limits=Limits(120))
+
+
+def judged_from_debian(package, command, defense, isa, folder, floor=FLOOR):
+    result = judged(debian_guest(package, command, isa, folder), defense, write_inputs(folder))
     assert result.compared == "syscalls", result.notes
     assert result.coverage.instructions >= LEAST_WORK
     assert result.coverage.protected_share >= floor
@@ -113,16 +126,7 @@ def test_the_sample_has_cxx_threads_and_rust(isa):
 
 
 @each_defense
-@pytest.mark.parametrize(
-    ("package", "command"),
-    [
-        pytest.param(
-            package, command, id=command.split()[0], marks=() if package in SAMPLE else FULL
-        )
-        for package, commands in PROGRAMS.items()
-        for command in commands
-    ],
-)
+@each_command
 def test_debian(package, command, defense, isa, tmp_path):
     judged_from_debian(package, command, defense, isa, tmp_path)
 

@@ -65,14 +65,12 @@ def test_debians_programs_as_under_qemu_user(words, isa, tmp_path):
     assert (ours.returncode, ours.stdout) == (0, theirs.stdout), ours.stderr
 
 
-def compile_go(isa, output):
+def compile_go(isa, output, source=PROGRAMS / "runtime.go"):
     tools = debian_root(host_isa(), "golang-go")
     go = next(tools.glob("usr/lib/go-1.*/bin/go"))
     environment = {"GOARCH": isa.debian_architecture, "GOROOT": str(go.parents[1])}
     environment |= {"CGO_ENABLED": "0", "HOME": str(output.parent), "GOTOOLCHAIN": "local"}
-    subprocess.run(
-        [go, "build", "-o", output, PROGRAMS / "runtime.go"], env=environment, check=True
-    )
+    subprocess.run([go, "build", "-o", output, source], env=environment, check=True)
 
 
 def compile_rust(isa, output):
