@@ -3,6 +3,7 @@
 It states facts and judges nothing. Most records are never looked at, so they are parsed on demand.
 """
 
+import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -80,3 +81,9 @@ class Record:
             sender = Site(self.modules[int(sender_module)], int(sender_offset))
         effects = (int(signal), int(position), result, (*arguments,))
         return Call(number, thread, name, site, *effects, int(blocked), sender)
+
+
+def quoted(path: str) -> str:
+    """As the record writes a path."""
+    text = os.fsencode(path).decode("latin-1").encode("unicode_escape").decode()
+    return '"' + text.replace('"', '\\"') + '"'

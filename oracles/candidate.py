@@ -5,11 +5,13 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from rewritelab.emu.program_headers import origin_folders
 from rewritelab.isa.elf import ElfFile, read_elf
 from rewritelab.isa.errors import BadInput
+from rewritelab.oracles.hook import Hook
 from rewritelab.oracles.outside_rewriter import OutsideRewriter, fill_in
 from rewritelab.rewriters import rewrite
 
@@ -37,6 +39,10 @@ class Candidate:
     readable: tuple[Path, ...] = ()
     unprotected: Mapping[str, str] = field(default_factory=dict)
     """The modules that the rewriter says it left alone: the reason, by path."""
+
+    @cached_property
+    def hook(self) -> Hook | None:
+        return None if self.unchanged else Hook.of(self.program)
 
 
 def make_candidate(

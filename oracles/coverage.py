@@ -9,9 +9,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from rewritelab.emu.guest import Block
+from rewritelab.emu.record import Site
 from rewritelab.isa.elf import ElfFile
 from rewritelab.oracles.copies import ADDED_CODE, Template
 from rewritelab.rewriters.report import Function, Manifest
@@ -30,6 +31,8 @@ class Coverage:
     instructions: int | None = None
     """All that were executed, but for the dynamic loader's, the vDSO's and the runtime's."""
     protected_instructions: int | None = None
+    unit: Literal["functions", "sites"] = "functions"
+    """What the first three count. A site is a system-call instruction."""
 
     @property
     def protected_share(self) -> float | None:
@@ -73,6 +76,20 @@ def measure_coverage(
     if profile is None:
         return Coverage(functions, protected)
     return Coverage(functions, protected, executed, total, inside)
+
+
+def measure_sites(
+    elf: ElfFile, manifest: Manifest, reached: Collection[Site] | None, instructions: int | None
+) -> Coverage:
+    """Sites in other modules are found at load, so only those that `reached` the hook are known."""
+    found = len(manifest.functions)
+    protected = sum(site.reason is None for site in manifest.functions)
+    if reached is None:
+        return Coverage(found, protected, unit="sites")
+    path = os.path.realpath(elf.path)
+    sites = {(os.path.realpath(site.module), site.offset) for site in reached}
+    others = sum(module != path for module, _ in sites)
+    return Coverage(found + others, protected + others, len(sites), instructions, unit="sites")
 
 
 def blocks_by_module(profile: Sequence[Block]) -> dict[str, list[Block]]:

@@ -3,12 +3,11 @@
 Following calls is slow, so it is done in one more run, which on the emulator is the same run.
 """
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from rewritelab.emu.guest import Observation
-from rewritelab.emu.record import Call, Record, Site
+from rewritelab.emu.record import Call, Record, Site, quoted
 from rewritelab.oracles.equivalence import Divergence
 from rewritelab.oracles.locations import Location, Locator
 from rewritelab.oracles.stage import Stage
@@ -73,7 +72,7 @@ class Culprits:
             again = run(self.seed, callers_of=call.number).record
             if again and again.calls[call.number : call.number + 1] == (call,):
                 callers = again.callers
-        return self.locator.locate(call.site, callers)
+        return self.locator.locate(call.sender or call.site, callers)
 
 
 def _exit(record: Record | None) -> Call | None:
@@ -85,7 +84,7 @@ def _writer(record: Record | None, found: Divergence) -> Call | None:
     """The last call that wrote the first byte that differs."""
     if record is None or found.offset is None:
         return None
-    name = found.kind if found.path is None else _quoted(found.path)
+    name = found.kind if found.path is None else quoted(found.path)
     writer, end = None, 0
     for call, path, size in writes(record):
         if path != name:
@@ -97,8 +96,3 @@ def _writer(record: Record | None, found: Divergence) -> Call | None:
         if end - size <= found.offset < end:
             writer = call
     return writer
-
-
-def _quoted(path: str) -> str:
-    text = os.fsencode(path).decode("latin-1").encode("unicode_escape").decode()
-    return '"' + text.replace('"', '\\"') + '"'

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rewritelab.emu.guest import Block, Extent
+from rewritelab.emu.record import Record
 from rewritelab.isa.elf import ElfFile
 from rewritelab.isa.sysroots import HOST_ROOT, find_sysroot, resolve_inside
 from rewritelab.oracles.candidate import Candidate
@@ -15,8 +16,10 @@ from rewritelab.oracles.coverage import (
     Coverage,
     blocks_by_module,
     measure_coverage,
+    measure_sites,
     runtime_offsets,
 )
+from rewritelab.oracles.hook import lists_sites
 from rewritelab.rewriters import read_manifest
 from rewritelab.rewriters.report import Manifest
 
@@ -49,19 +52,30 @@ class Modules:
         return self._listed[0][1].defense if self._listed else None
 
     def runtimes(self) -> tuple[Extent, ...]:
-        return tuple(
+        hook = self._candidate.hook
+        extents = (
             Extent(os.path.realpath(elf.path), part.start, part.stop)
             for elf, manifest in self._listed or ()
             for part in runtime_offsets(elf, manifest)
         )
+        return (*extents, *(hook.own_code() if hook else ()))
 
-    def coverage(self, profile: _Profile) -> Coverage:
-        return measure_coverage(self._listed, profile, self._loaders)
+    def coverage(self, profile: _Profile, record: Record | None = None) -> Coverage:
+        coverage = measure_coverage(self._listed, profile, self._loaders)
+        if not (self._listed and self._lists_sites()):
+            return coverage
+        reached = (
+            {t.sender for t in record.tallies if t.site.module and t.sender} if record else None
+        )
+        return measure_sites(*self._listed[0], reached, coverage.instructions)
+
+    def _lists_sites(self) -> bool:
+        return bool(self._listed and lists_sites(self._listed[0][1]))
 
     def unprotected(self, profile: _Profile) -> dict[str, str]:
         """Those that the rewriter names, and any other that ran without a list of functions."""
         found = dict(self._candidate.unprotected)
-        if self._listed:
+        if self._listed and not self._lists_sites():
             # A rewriter that names what it left alone has spoken for the copies that it made too.
             named = self._candidate.libraries if found else ()
             files = (*named, *(elf for elf, _ in self._listed))

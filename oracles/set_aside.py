@@ -2,16 +2,19 @@
 
 Added code may also make the program's calls on its behalf, so where a call was made never excuses
 it alone. A call that is harmless and made by added code is *optional*: it may stand for one of the
-original's, or for none.
+original's, or for none. Under syscall-hook, a call that the runtime performs belongs to whoever
+sent it there, and a call that it makes anywhere else can stand for nobody's.
 """
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from pathlib import PurePath
+from signal import SIGILL, SIGSEGV
 from typing import NamedTuple
 
-from rewritelab.emu.record import Call, Record, Site
+from rewritelab.emu.record import Call, Record, Site, quoted
+from rewritelab.oracles.hook import Hook, Output, Part
 
 
 def _names(text: str) -> frozenset[str]:
@@ -47,6 +50,9 @@ _WAITS = _names(
     " rt_sigtimedwait"
 )
 _INTERVAL_TIMER_SIGNALS = {"=0": 14, "=1": 26, "=2": 27}
+
+_HOOK_SIGNALS = {SIGILL.value, SIGSEGV.value}
+_MASKED_BY_HOOK = _names("clone clone3 fork vfork")
 
 _SHARED_MEMORY = _names("shmat shmctl")
 _IPC_STAT = "=2"
@@ -101,17 +107,23 @@ class SetAside:
         variables: Collection[str],
         *,
         is_ours: bool = False,
+        hook: Hook | None = None,
+        output: Output | None = None,
     ) -> None:
-        self._is_added = is_added
+        self._is_added, self._hook = is_added, hook
+        self._output = output and f"p{quoted(output.given)}"
         self._variables = tuple(f'e"{name}=' for name in variables)
         self._files = set(_files_made(rewritten) - _files_made(original))
         handlers = [call for call in rewritten.calls if _installs_handler(call)]
         surplus = Counter(map(_signal, handlers))
         surplus -= Counter(map(_signal, filter(_installs_handler, original.calls)))
-        added = (_signal(call) for call in handlers if is_added(call.site))
-        self._signals = {signal for signal in added if signal and signal in surplus}
+        added = (_signal(call) for call in handlers if self._is_defenses(call))
+        taken = {signal for signal in added if signal and signal in surplus}
+        self._signals = taken | _HOOK_SIGNALS if hook else taken
         self._mask = ~sum(1 << signal - 1 for signal in self._signals)
-        self._stands_in = is_ours and bool(self._signals)
+        self._stands_in = is_ours and bool(taken - _HOOK_SIGNALS if hook else taken)
+        self._wraps_handlers = self._stands_in or hook is not None
+        self._any_mask = {"rt_sigaction", "exit", *(_MASKED_BY_HOOK if hook else ())}
         installed = filter(_installs_handler, original.calls)
         self._one_shots = {_signal(call) for call in installed if _flags(call) & _SA_RESETHAND}
 
@@ -122,7 +134,9 @@ class SetAside:
         own: set[str] = set()
         for call in self._resumed(self._visible(record)):
             descriptors = _descriptors(call)
-            optional = rewritten and self._is_added(call.site) and self._is_harmless(call, own)
+            optional = rewritten and self._is_defenses(call) and self._is_harmless(call, own)
+            if optional and self._part(call) is Part.RUNTIME:
+                continue
             files = []
             for each in descriptors:
                 if each.path not in self._files:
@@ -131,6 +145,14 @@ class SetAside:
             split = call.cut_short_by in self._signals
             threads[call.thread].append(Step(call, self._key(call), (*files,), optional, split))
         return dict(threads)
+
+    def _part(self, call: Call) -> Part | None:
+        return self._hook.part_at(call.site) if self._hook else None
+
+    def _is_defenses(self, call: Call) -> bool:
+        if self._part(call) is Part.PERFORMER:
+            return call.sender is not None and self._is_added(call.sender)
+        return self._is_added(call.site)
 
     def _visible(self, record: Record) -> Iterator[Call]:
         """Without the search for libraries, and without the program's looks at its own image."""
@@ -146,11 +168,12 @@ class SetAside:
             if _only_looks(call):
                 first = call.arguments[0]
                 path = next((field for field in call.arguments if field[0] == "p"), "")
+                module = (call.sender or call.site).module
                 if (
-                    (call.site.module in loaders and call.site.module not in musl)
+                    (module in loaders and module not in musl)
                     or (first[0] == "d" and Descriptor.of(first).serial in hidden)
                     or _OWN_IMAGE.fullmatch(path)
-                    or (call.site.module in musl and _LIBRARY.search(path))
+                    or (module in musl and _LIBRARY.search(path))
                 ):
                     if call.result[0] == "d":
                         hidden.add(Descriptor.of(call.result).serial)
@@ -172,8 +195,10 @@ class SetAside:
         """Also adds to `own` the open files, timers and segments that it makes."""
         name, arguments = call.name, call.arguments
         descriptors = _descriptors(call)
+        part = self._part(call)
+        is_output = part is Part.PLUGIN and self._output in arguments
         if name in _MAKES_DESCRIPTOR or (
-            name in _OPENS and (_only_looks(call) or _OWN_MEMORY in arguments)
+            name in _OPENS and (_only_looks(call) or _OWN_MEMORY in arguments or is_output)
         ):
             made = descriptors if name in _MAKES_DESCRIPTOR else descriptors[-1:]
             if name in _MAKES_DESCRIPTOR or call.result[0] == "d":
@@ -181,7 +206,13 @@ class SetAside:
             return True
         if name in _ASKS or name in _LOOKS_AT_NAME or name == "rt_sigprocmask":
             return True
-        if name == "rt_sigaction" and self._stands_in:
+        if part is Part.RUNTIME and name == "pread64":
+            return True
+        if part is Part.RUNTIME and name == "rt_tgsigqueueinfo":  # a signal that it held back
+            return arguments[1] == f"=thread {call.thread}"
+        if name == "rt_sigaction" and self._wraps_handlers:
+            if arguments[1] == "=NULL":
+                return True
             return arguments[1] == "=SIG_DFL" and _signal(call) in self._one_shots
         if name in ("prlimit64", "rt_sigaction"):
             return arguments[2 if name == "prlimit64" else 1] == "=NULL"
@@ -222,9 +253,9 @@ class SetAside:
             arguments = arguments[1:]
         elif call.name == "shmget" and result[1:].isdigit():
             result = "=_"
-        if self._stands_in and _installs_handler(call):
+        if self._wraps_handlers and _installs_handler(call):
             arguments = (*arguments[:2], f"={_flags(call) & ~(_SA_SIGINFO | _SA_RESETHAND):#x}")
-        elif self._stands_in and call.name not in ("rt_sigaction", "exit"):
+        elif self._wraps_handlers and call.name not in self._any_mask:
             arguments = (*arguments, f"s{call.blocked:#x}")
         key = [call.name]
         for field in (*arguments, result):

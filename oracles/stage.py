@@ -1,5 +1,6 @@
 """Runs either side of a comparison in the same surroundings, and leaves the user's files alone."""
 
+import os
 import resource
 import signal
 from abc import ABC, abstractmethod
@@ -10,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rewritelab.emu.engine import Engine
-from rewritelab.emu.guest import FIXED_ENVIRONMENT, Guest, Observation, Recording
+from rewritelab.emu.guest import FIXED_ENVIRONMENT, Extent, Guest, Observation, Recording
 from rewritelab.emu.program_headers import origin_folders
 from rewritelab.emu.session import Session, run_guest
 from rewritelab.emu.watchdog import size_in_words
@@ -115,15 +116,18 @@ class _ContainedStage(Stage):
             seed=seed,
             profile=schedule == 0 and callers_of is None,
         )
-        return self._run(guest, schedule, callers_of)
+        hook = self._candidate.hook
+        return self._run(guest, schedule, callers_of, hook.relays() if hook else ())
 
     def coarse(self) -> Stage:
         stage = copy(self)
         stage._guest = replace(self._guest, coarse=True)
         return stage
 
-    def _run(self, guest: Guest, schedule: int, callers_of: int | None) -> Observation:
-        recording = Recording(UNRECORDED, callers_of, self._runtimes, UNRECORDED_IN_RUNTIME)
+    def _run(
+        self, guest: Guest, schedule: int, callers_of: int | None, relays: tuple[Extent, ...] = ()
+    ) -> Observation:
+        recording = Recording(UNRECORDED, callers_of, self._runtimes, UNRECORDED_IN_RUNTIME, relays)
         guest = replace(guest, schedule=schedule, recording=recording)
         return run_guest(self._engine, guest, self._stdin)
 
@@ -166,7 +170,7 @@ class _HostStage(Stage):
         self._original, self._candidate = sides
         self._known_as = guest.known_as or guest.program
         self._confined = landlock.can_confine()
-        directory = (guest.directory or Path()).resolve()
+        directory = self._directory = (guest.directory or Path()).resolve()
         scratch = Scratch(space, directory, guest.arguments, confined=self._confined)
         environment = {"TMPDIR": str(scratch.temporary), **guest.environment}
         if environment.get("HOME") == FIXED_ENVIRONMENT["HOME"]:
@@ -193,6 +197,17 @@ class _HostStage(Stage):
         environment = {**self._guest.environment, **self._candidate.environment}
         guest = replace(self._guest, seed=seed, environment=environment)
         return self._run_side(self._candidate.program, guest, rewritten=True)
+
+    def obstacle(self) -> str | None:
+        output = self._candidate.hook and self._candidate.hook.output(self._directory)
+        if not output or not self._confined or output.path == os.devnull:
+            return None
+        if Path(output.path).is_relative_to(self._directory) and not os.path.isabs(output.given):
+            return None
+        return (
+            f"the plugin's output, {output.given}, lies outside the scratch copy; give it a"
+            " relative path within the working directory, or use --engine unicorn"
+        )
 
     def portable(self, run: Observation) -> Observation:
         def real(text: bytes) -> bytes:

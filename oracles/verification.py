@@ -20,6 +20,7 @@ from rewritelab.isa import Isa
 from rewritelab.isa.elf import ElfFile, read_elf
 from rewritelab.isa.errors import BadInput, LabError, Refusal
 from rewritelab.oracles.candidate import Candidate, Source, make_candidate
+from rewritelab.oracles.completeness import Completeness, check_completeness
 from rewritelab.oracles.coverage import Coverage
 from rewritelab.oracles.culprits import Crash, Culprits
 from rewritelab.oracles.equivalence import (
@@ -35,6 +36,7 @@ from rewritelab.oracles.evidence import (
     flaw_in_rewritten,
     shows_own_files,
 )
+from rewritelab.oracles.hook import Output
 from rewritelab.oracles.locations import Locator, Place
 from rewritelab.oracles.modules import Modules
 from rewritelab.oracles.set_aside import SetAside
@@ -57,6 +59,7 @@ _HANG_FACTOR = 10
 _HANG_MIN_SECONDS = 1
 _NO_SUCH_CALL = 1024
 """Linux's numbers are far below this."""
+_NO_RECORD = "the emulator was killed before it gave its record"
 _OWN_FILES = "the program shows the paths of its own modules, which a rewrite changes, in {}"
 
 
@@ -90,6 +93,8 @@ class Verification:
     compared: Comparison = "outputs"
     crash: Crash | None = None
     """With `different`, if a signal ended the rewritten program alone and the engine saw where."""
+    completeness: Completeness | None = None
+    """For a rewrite that has a system-call hook, once it has run."""
 
     @property
     def divergence(self) -> Divergence | None:
@@ -240,17 +245,23 @@ class _Trial:
         result = replace(
             result,
             rewritten=after,
-            coverage=modules.coverage(after.profile),
+            coverage=modules.coverage(after.profile, after.record),
             unprotected=modules.unprotected(after.profile),
             notes=(*result.notes, *modules.notes(after.profile), *self._untested(modules)),
         )
         locator = Locator(self.original, candidate, before.record.modules if before.record else ())
+        if candidate.hook:
+            result = self._with_completeness(result, after, locator)
         culprits = Culprits(stage, guest.seed, locator, before, after)
         garbled = self._garbled_call(culprits)
         if not garbled and (flaw := flaw_in_rewritten(after, before)):
             return replace(result, reason=flaw)
 
         found = tuple(islice(differences(before, after), _MAX_DIFFERENCES))
+        if (output := self._output(before)) and output.path in (after.files or ()):
+            found = tuple(each for each in found if each.path != output.path)
+            note = f"the plugin's output, {output.given}, was not compared, and is not kept"
+            result = replace(result, notes=(*result.notes, note))
         if garbled:
             found = (culprits.of_mismatch(garbled), *found)
         if after.limit and not found:
@@ -267,9 +278,23 @@ class _Trial:
             return self._judge_outputs(result, found, culprits)
         if result.compared == "syscalls" and (result := self._judge_calls(result, culprits)).reason:
             return result
-        if idle := _why_not_applied(result.coverage, candidate.unchanged):
+        if candidate.hook and self.engine.records_calls and not after.record:
+            return replace(result, reason=_NO_RECORD)
+        if idle := _why_not_applied(result, self.original, candidate.unchanged):
             return replace(result, verdict=Verdict.NOT_APPLIED, reason=idle)
         return replace(result, verdict=Verdict.EQUIVALENT)
+
+    def _with_completeness(
+        self, result: Verification, after: Observation, locator: Locator
+    ) -> Verification:
+        if after.record:
+            return replace(result, completeness=check_completeness(after.record.tallies, locator))
+        return replace(result, completeness=Completeness())
+
+    def _output(self, before: Observation) -> Output | None:
+        """The plugin's, unless the original writes that file too."""
+        output = self.candidate.hook and self.candidate.hook.output(self.guest.directory)
+        return output if output and output.path not in (before.files or ()) else None
 
     def _untested(self, modules: Modules) -> Iterator[str]:
         engine = self.engine
@@ -302,7 +327,7 @@ class _Trial:
         runs, seed = (culprits.before, culprits.after), self.guest.seed
         rules = self._rules(culprits)
         if rules is None:
-            return replace(result, reason="the emulator was killed before it gave its record")
+            return replace(result, reason=_NO_RECORD)
 
         def repeat(attempt: int) -> tuple[Observation, Observation]:
             shift = _SHIFTS[-1 - attempt // 2 % 2] if attempt % 2 else 0
@@ -326,7 +351,10 @@ class _Trial:
             return None
         is_ours = read_manifest(self.candidate.program) is not None
         is_added, variables = culprits.locator.is_added, self.candidate.environment
-        return SetAside(ours, theirs, is_added, variables, is_ours=is_ours)
+        hook, output = self.candidate.hook, self._output(culprits.before)
+        return SetAside(
+            ours, theirs, is_added, variables, is_ours=is_ours, hook=hook, output=output
+        )
 
     def _garbled_call(self, culprits: Culprits) -> Mismatch | None:
         """A call that the engine lacks and that only a fault explains. A runtime may need one."""
@@ -378,9 +406,21 @@ def _steady(
     return found, bool(shift)
 
 
-def _why_not_applied(coverage: Coverage, unchanged: bool) -> str | None:
+def _why_not_applied(result: Verification, original: ElfFile, unchanged: bool) -> str | None:
+    coverage, completeness = result.coverage, result.completeness or Completeness()
     if unchanged:
         return "the rewrite changed nothing that is loaded"
+    if count := completeness.bypassed:
+        calls = (
+            "a system call bypassed the hook:"
+            if count == 1
+            else f"{count:,} system calls bypassed the hook, first"
+        )
+        return f"{calls} {completeness.bypasses[0]}"
+    if coverage.unit == "sites":
+        if completeness.checked:
+            return None if completeness.hooked or coverage.executed else "no call reached the hook"
+        return None if coverage.protected or original.interpreter else "the rewrite found no site"
     if coverage.protected == 0:
         return "the rewrite protected no function"
     if coverage.executed == 0:

@@ -10,6 +10,7 @@ from rewritelab.cli import options
 from rewritelab.cli.output import STDOUT, printable, write_json
 from rewritelab.isa.elf import ElfFile, read_elf
 from rewritelab.isa.errors import BadInput
+from rewritelab.oracles.hook import lists_sites
 from rewritelab.rewriters import rewrite
 from rewritelab.rewriters.report import Function, RewrittenModule
 
@@ -65,6 +66,7 @@ def _as_json(module: RewrittenModule, source: ElfFile, defense: str) -> dict[str
         "output": str(module.output),
         "isa": source.isa.name,
         "defense": defense,
+        "unit": "sites" if lists_sites(module.manifest) else "functions",
         "functions": len(module.manifest.functions),
         "protected": len(module.manifest.functions) - len(left),
         "entropy_bits": module.manifest.entropy_bits,
@@ -78,14 +80,21 @@ def _as_json(module: RewrittenModule, source: ElfFile, defense: str) -> dict[str
 
 def _describe(module: RewrittenModule, source: ElfFile) -> list[str]:
     functions, defense = module.manifest.functions, module.manifest.defense
-    if not functions:
-        return [f"{module.output}: a copy of {module.source}; 0 functions protected"]
     left = _left(module, source)
-    size = sum(f.size for f in functions)
-    # Rounded down, so that 100% means all of it.
-    share = (size - sum(f.size for f, _ in left)) * 1000 // size / 1000
-    count = f"{len(functions) - len(left)} of {len(functions)} functions ({share:.1%} of the code)"
-    lines = [f"{module.output}: {defense} protected {count}, and left {len(left)}"]
+    if lists_sites(module.manifest):
+        count = f"{len(functions) - len(left)} of the program's {len(functions)} system-call sites"
+        lines = [f"{module.output}: {defense} hooks {count}"]
+        if source.interpreter:
+            lines[0] += ", and those of its loader and libraries at load"
+    elif not functions:
+        return [f"{module.output}: a copy of {module.source}; 0 functions protected"]
+    else:
+        size = sum(f.size for f in functions)
+        # Rounded down, so that 100% means all of it.
+        share = (size - sum(f.size for f, _ in left)) * 1000 // size / 1000
+        count = f"{len(functions) - len(left)} of {len(functions)} functions"
+        count += f" ({share:.1%} of the code)"
+        lines = [f"{module.output}: {defense} protected {count}, and left {len(left)}"]
     if (entropy := module.manifest.entropy_bits) is not None:
         lines.append(f"{entropy:7.1f}  bits of entropy in each layout")
     if readable := module.manifest.readable_share:

@@ -6,6 +6,7 @@ from itertools import chain
 
 from rewritelab.cli.output import printable
 from rewritelab.emu.guest import Observation
+from rewritelab.oracles.completeness import Completeness
 from rewritelab.oracles.coverage import Coverage
 from rewritelab.oracles.equivalence import Divergence, describe_ending
 from rewritelab.oracles.locations import Location, Place
@@ -13,6 +14,7 @@ from rewritelab.oracles.verification import Verification
 
 _DIFFERENCES_SHOWN = 4
 _CALLERS_SHOWN = 10
+_PLACES_SHOWN = 10
 
 
 def as_json(result: Verification) -> dict[str, object]:
@@ -28,6 +30,7 @@ def as_json(result: Verification) -> dict[str, object]:
         "compared": result.compared,
         "crash": result.crash and asdict(result.crash),
         "coverage": {**asdict(result.coverage), "protected_share": share},
+        "completeness": result.completeness and asdict(result.completeness),
         "unprotected": [{"path": path, "reason": why} for path, why in result.unprotected.items()],
         "disagreement": result.disagreement and asdict(result.disagreement),
         "original": result.original and _run_as_json(result.original),
@@ -83,13 +86,42 @@ def _rows(result: Verification) -> Iterator[tuple[str, str]]:
             "outputs" + (" only" if result.compared == "outputs" else " and system calls"),
         )
         yield from zip(("coverage", ""), _coverage(result.coverage), strict=False)
+    if result.completeness:
+        yield from _completeness(result.completeness)
     for path, why in result.unprotected.items():
         yield "unprotected", f"{path}: {why}"
     for note in _notes(result):
         yield "note", note
 
 
+def _completeness(found: Completeness) -> Iterator[tuple[str, str]]:
+    if not found.checked:
+        yield "hook", "completeness was not checked: only unicorn sees the calls that bypass a hook"
+        return
+    bypassed = f"{found.bypassed:,}" if found.bypassed else "none"
+    counts = f"{_calls(found.hooked or 0)} went through it and {bypassed} bypassed it"
+    yield "hook", f"{counts}; the defense made {found.own:,} of its own"
+    for bypass in found.bypasses[:_PLACES_SHOWN]:
+        yield "bypass", str(bypass) + (f", {bypass.count:,} times" if bypass.count > 1 else "")
+    for each in found.unhooked[:_PLACES_SHOWN]:
+        yield "unhooked", f"{each.program} was not rewritten, and made {_calls(each.count)}"
+    for label, listed in (("bypass", found.bypasses), ("unhooked", found.unhooked)):
+        if len(listed) > _PLACES_SHOWN:
+            yield label, f"and {len(listed) - _PLACES_SHOWN:,} more, which --json lists"
+
+
+def _calls(count: int) -> str:
+    return f"{count:,} call{'s' * (count != 1)}"
+
+
 def _coverage(coverage: Coverage) -> Iterator[str]:
+    if coverage.unit == "sites":
+        hooked = f"{coverage.protected:,} system-call sites hooked"
+        if coverage.executed is None:
+            yield f"{hooked} in the program itself; which of them ran was not counted"
+        else:
+            yield f"{hooked}; {coverage.executed:,} of them ran"
+        return
     if coverage.protected is None:
         yield "unknown: the rewritten file does not record what was protected"
         return
