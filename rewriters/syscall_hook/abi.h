@@ -33,6 +33,7 @@ struct hook_callbacks {
   void (*on_signal)(int signal, const void* information);
   uint64_t (*on_counter)(uint64_t real);
   void (*on_unhooked)(const char* report);
+  void (*on_death)(int signal);
 };
 
 typedef void plugin_entry(const struct hook_services* services, struct hook_callbacks* callbacks);

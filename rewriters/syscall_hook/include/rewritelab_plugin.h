@@ -40,11 +40,15 @@ void rewritelab_on_signal(int signal, const void* information);
 uint64_t rewritelab_on_counter(uint64_t real);
 // Code is about to run whose calls the hook will not see. `report` is one line, and names it.
 void rewritelab_on_unhooked(const char* report);
+// Runs after rewritelab_on_signal when a signal's default action is about to end the process. If a
+// plugin defines it, such signals wait for the plugin as handlers do. SIGKILL gives no notice.
+void rewritelab_on_death(int signal);
 
 // ---- What a plugin calls.
 
 // Makes the call with its present number and arguments. Use the pointer that the plugin was given.
 // It returns in both processes after a fork, and never after exit or a successful execve.
+// For rt_sigreturn it only gives the result, and sets the first argument to the ucontext_t.
 long rewritelab_perform(struct rewritelab_call* call);
 // A call of the plugin's own. Signals do not interrupt it, so it should not wait for long.
 long rewritelab_syscall(long number, long a, long b, long c, long d, long e, long f);

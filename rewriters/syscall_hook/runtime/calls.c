@@ -59,7 +59,8 @@ __attribute__((noinline)) static long perform_with_care(struct slot* slot,
     case ASKS_PENDING: return perform_sigpending(slot, call);
     case RETURNS_FROM_SIGNAL:
       slot->frame->returns_from_signal = 1;
-      return result_in((const struct signal_context*)(program_sp(slot->frame) + FRAME_PREFIX));
+      slot->call.arguments[0] = (long)(program_sp(slot->frame) + FRAME_PREFIX);
+      return result_in((const struct signal_context*)slot->call.arguments[0]);
     default:
       if ((call->flags & REWRITELAB_FROM_VDSO) != 0) return perform_in_vdso(slot, call);
       return perform_beside_code(slot, call);

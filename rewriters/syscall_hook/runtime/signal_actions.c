@@ -23,8 +23,16 @@ void keep_actions(void) {
 
 static int is_own(int signal) { return (OWN_SIGNALS & signal_bit(signal)) != 0; }
 
+// A plugin may want to hear of deaths. SIGCHLD to SIGURG, and SIGWINCH, cause none.
+static int is_watched(int signal) {
+  enum { CHILD = 17, WINDOW = 28 };
+  return process.plugin.on_death != NULL && signal != SIGNAL_KILL && signal != WINDOW &&
+         (signal < CHILD || signal > SIGNAL_URGENT);
+}
+
 static int is_wrapped(int signal, const struct signal_action* action) {
-  return action->handler > HANDLER_IGNORE || is_own(signal);
+  return action->handler > HANDLER_IGNORE || is_own(signal) ||
+         (action->handler == HANDLER_DEFAULT && is_watched(signal));
 }
 
 static struct signal_action wrapper_for(const struct signal_action* action) {
@@ -43,7 +51,16 @@ static void install(int signal, const struct signal_action* action, struct signa
   set_action(signal, &real, old);
 }
 
+static void watch_deaths(void) {
+  for (int signal = 1; signal <= LAST_SIGNAL; ++signal) {
+    struct signal_action action;
+    if (!is_watched(signal) || is_own(signal) || set_action(signal, NULL, &action) != 0) continue;
+    if (action.handler == HANDLER_DEFAULT) install(signal, &action, &program_actions()[signal]);
+  }
+}
+
 void start_signals(void) {
+  watch_deaths();
   static const struct signal_action by_default;
   install(SIGNAL_ILLEGAL, &by_default, &actions[0][SIGNAL_ILLEGAL]);
   install(SIGNAL_FAULT, &by_default, &actions[0][SIGNAL_FAULT]);
@@ -61,6 +78,7 @@ void reset_action(int signal) {
 }
 
 void forget_handlers(void) {
+  watch_deaths();
   for (int signal = 1; signal <= LAST_SIGNAL; ++signal) {
     if (!is_own(signal)) continue;
     struct signal_action* action = &program_actions()[signal];

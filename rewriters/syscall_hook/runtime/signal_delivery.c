@@ -140,6 +140,10 @@ static void deliver(void* argument) {
     hold_own_signal(signal);
   } else if (is_fault(information) || action.handler == HANDLER_DEFAULT) {
     if (process.plugin.on_signal != NULL) process.plugin.on_signal(signal, information);
+    // The first process of a namespace dies of faults alone.
+    if (process.plugin.on_death != NULL && (is_fault(information) || process_id() != 1)) {
+      process.plugin.on_death(signal);
+    }
     take_default_action(information, context);
   }
   context->mask &= ~OWN_SIGNALS;

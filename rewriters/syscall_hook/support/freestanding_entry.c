@@ -32,8 +32,8 @@ void rewritelab_hook_function(const char* library, const char* name, void* repla
 void rewritelab_entry(const struct hook_services* services, struct hook_callbacks* callbacks) {
   rewritelab_services = *services;
   *callbacks =
-      (struct hook_callbacks){rewritelab_on_call, rewritelab_on_child, rewritelab_on_signal,
-                              rewritelab_on_counter, rewritelab_on_unhooked};
+      (struct hook_callbacks){rewritelab_on_call,    rewritelab_on_child,    rewritelab_on_signal,
+                              rewritelab_on_counter, rewritelab_on_unhooked, rewritelab_on_death};
   for (constructor** next = __init_array_start; next != __init_array_end; ++next) (*next)();
   const int argc = (int)services->stack[0];
   char** argv = (char**)services->stack + 1;

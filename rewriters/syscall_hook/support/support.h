@@ -17,3 +17,4 @@ __attribute__((weak, visibility("hidden"))) void rewritelab_before_stopping(void
 #pragma weak rewritelab_on_signal
 #pragma weak rewritelab_on_counter
 #pragma weak rewritelab_on_unhooked
+#pragma weak rewritelab_on_death

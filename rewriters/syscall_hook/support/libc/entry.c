@@ -71,6 +71,15 @@ static long serve_unhooked(void* report, void* unused, void* vectors) {
   return 0;
 }
 
+static long serve_death(void* signal, void* unused, void* vectors) {
+  struct visit visit = {0};
+  rewritelab_enter(&visit);
+  rewritelab_callbacks.on_death((int)(intptr_t)signal);
+  rewritelab_flush(0, UINT_MAX);
+  set_thread_pointer(visit.program_pointer);
+  return 0;
+}
+
 static long on_call(struct rewritelab_call* call) {
   return rewritelab_saving_vectors(call, NULL, serve_call);
 }
@@ -85,6 +94,9 @@ static uint64_t on_counter(uint64_t real) {
 }
 static void on_unhooked(const char* report) {
   rewritelab_saving_vectors((void*)report, NULL, serve_unhooked);
+}
+static void on_death(int signal) {
+  rewritelab_saving_vectors((void*)(intptr_t)signal, NULL, serve_death);
 }
 
 static const Elf64_auxv_t* auxiliary_vector(char** environment) {
@@ -130,13 +142,18 @@ static long serve_start(void* services, void* callbacks, void* vectors) {
   struct visit visit = {0};
   rewritelab_enter_anew(&visit, NULL);
   struct hook_callbacks* own = &rewritelab_callbacks;
-  *own = (struct hook_callbacks){rewritelab_on_call, rewritelab_on_child, rewritelab_on_signal,
-                                 rewritelab_on_counter, rewritelab_on_unhooked};
+  *own =
+      (struct hook_callbacks){rewritelab_on_call,    rewritelab_on_child,    rewritelab_on_signal,
+                              rewritelab_on_counter, rewritelab_on_unhooked, rewritelab_on_death};
   __libc_start_init();
   if (rewritelab_on_start != NULL) rewritelab_on_start(argc, argv, environment);
-  *(struct hook_callbacks*)callbacks = (struct hook_callbacks){
-      on_call, on_child, own->on_signal ? on_signal : NULL, own->on_counter ? on_counter : NULL,
-      own->on_unhooked ? on_unhooked : NULL};
+  *(struct hook_callbacks*)callbacks =
+      (struct hook_callbacks){on_call,
+                              on_child,
+                              own->on_signal ? on_signal : NULL,
+                              own->on_counter ? on_counter : NULL,
+                              own->on_unhooked ? on_unhooked : NULL,
+                              own->on_death ? on_death : NULL};
   set_thread_pointer(program_pointer);
   return 0;
 }
