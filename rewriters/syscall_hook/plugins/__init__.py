@@ -3,10 +3,14 @@
 from collections.abc import Mapping
 
 from rewritelab.rewriters.syscall_hook.plugins.description import Plugin
+from rewritelab.rewriters.syscall_hook.plugins.fault import FAULT
+from rewritelab.rewriters.syscall_hook.plugins.trace import TRACE
 
 PLUGINS: Mapping[str, Plugin] = {
     plugin.name: plugin
     for plugin in (
         Plugin("identity"),  # keep one to a line
+        TRACE,
+        FAULT,
     )
 }
