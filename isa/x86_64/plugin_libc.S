@@ -78,17 +78,19 @@
 3:
 .endm
 
-// C code needs an empty x87 stack.
-.macro clear_x87
+// Jumps if the saved state suits C code: default modes, and an empty x87 stack.
+.macro if_ordinary label
+  mov MXCSR(%rbx), %eax
+  and $~0x3f, %eax
+  cmp default_mxcsr(%rip), %eax
+  jne 8f
   testb $1, HEADER(%rbx)
-  jz 2f
+  jz \label
   cmpw $0x37f, X87_CONTROL(%rbx)
-  jne 1f
+  jne 8f
   cmpb $0, X87_TAGS(%rbx)
-  je 2f
-1:
-  fninit
-2:
+  je \label
+8:
 .endm
 
   .text
@@ -101,11 +103,8 @@ function rewritelab_saving_vectors
   mov %rsp, %rbx
   mov %rdx, %r8
   save
-  clear_x87
-  mov MXCSR(%rbx), %eax
-  and $~0x3f, %eax
-  cmp default_mxcsr(%rip), %eax
-  je 4f
+  if_ordinary 4f
+  fninit
   ldmxcsr default_mxcsr(%rip)
 4:
   mov %rbx, %rdx
@@ -125,7 +124,13 @@ function rewritelab_restoring_vectors
   fnstcw 4(%rsp)
   restore
   call *%rsi
-  clear_x87
+  mov %rax, %r8
+  if_ordinary 5f
+  // After a signal this is its handler, which must keep the defaults that the kernel has given it.
+  save
+  fninit
+5:
+  mov %r8, %rax
   ldmxcsr (%rsp)
   cmpw $0x37f, 4(%rsp)
   je 4f

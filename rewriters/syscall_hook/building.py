@@ -58,8 +58,11 @@ def compile_if_plugin(
         if mention(_HEADER, *ENTRY_POINTS.values()):
             raise
         return None
-    meant = interfaces.entry_points(functions) or mention(_HEADER)
-    if not meant or interfaces.exported(functions, "main"):
+    if interfaces.exported(functions, "main"):
+        if mention(_HEADER):
+            raise BadInput(f"{sources[0]}: has a main as well as {_HEADER}; add --plugin")
+        return None
+    if not interfaces.entry_points(functions) and not mention(_HEADER):
         return None
     return _compile(sources, isa, flags, libc, None, functions)
 
@@ -126,8 +129,8 @@ def _with_libc(isa: Isa, interface: str, functions: Sequence[Function]) -> compi
     flags = ["-fno-stack-protector", "-UNDEBUG", "-Wl,--gc-sections"]
     flags += _searched_last(*_HEADERS, *compiler.private_library_headers(isa))
     if interface != OWN:
-        adapter = f"{interface.replace('-', '_')}.c"
-        sources += [_SUPPORT / "foreign/forwarding.c", _SUPPORT / "foreign" / adapter]
+        adapter = (_SUPPORT / "foreign").glob(f"{interface.replace('-', '_')}*.c")
+        sources += [_SUPPORT / "foreign/forwarding.c", *sorted(adapter)]
         flags += _FOREIGN_FLAGS
     if interfaces.sabre_takes_counter(functions):
         flags.append("-DREWRITELAB_SABRE_COUNTER")

@@ -9,7 +9,8 @@
 long real_syscall(long number, long a, long b, long c, long d, long e, long f);
 
 // These return in the parent only, and the child goes on in the program. SaBRe's releases differ in
-// the parameters that follow the kernel's; none of those is needed.
+// the parameters that follow the kernel's. Of those only the seventh counts: post_clone_hook gets
+// it.
 long clone_syscall(unsigned long flags, void* stack, int* third, int* fourth, unsigned long fifth,
                    ...);
 long sabre_clone(unsigned long flags, void* stack, int* third, int* fourth, unsigned long fifth,

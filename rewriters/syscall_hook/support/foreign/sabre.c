@@ -17,7 +17,6 @@ void sbr_init(int* argc, char*** argv, sbr_icept_reg_fn intercept, sbr_icept_vds
               sbr_rdtsc_handler_fn* counter,
 #endif
               sbr_post_load_fn* post_load, char* loader_path, char* program_path);
-__attribute__((weak)) void post_clone_hook(void* context);
 
 // Plugins put this in front of each execve, to stay in charge. No such file is needed.
 static char loader_path[] = "sabre";
@@ -60,41 +59,6 @@ long real_syscall(long number, long a, long b, long c, long d, long e, long f) {
   return rewritelab_forward(number, a, b, c, d, e, f);
 }
 
-// Only a call of the program's has a place for the child to go on from.
-static const long* spawning_arguments(void) {
-  const struct rewritelab_call* asked = rewritelab_consulted();
-  if (asked == NULL) rewritelab_fail("the plugin can clone only from its system-call handler");
-  return asked->arguments;
-}
-
-// The order of the last three differs by ISA, but plugins pass them on as they came.
-long clone_syscall(unsigned long flags, void* stack, int* third, int* fourth, unsigned long fifth,
-                   ...) {
-  return rewritelab_forward(SYS_clone, (long)flags, (long)stack, (long)third, (long)fourth,
-                            (long)fifth, spawning_arguments()[5]);
-}
-
-long sabre_clone(unsigned long flags, void* stack, int* third, int* fourth, unsigned long fifth,
-                 ...) __attribute__((alias("clone_syscall")));
-
-long clone3_syscall(long arguments, long size, ...) {
-  const long* given = spawning_arguments();
-  return rewritelab_forward(SYS_clone3, arguments, size, given[2], given[3], given[4], given[5]);
-}
-
-// Plugins use it for a clone with CLONE_VFORK too, so the program's own call is what to make.
-long vfork_syscall(void) {
-  const long* given = spawning_arguments();
-  return rewritelab_forward(rewritelab_consulted()->number, given[0], given[1], given[2], given[3],
-                            given[4], given[5]);
-}
-
-long vfork_return_from_child(void* frame) { return 0; }
-
-void* get_syscall_return_address(struct syscall_stackframe* frame) {
-  return (void*)(((const struct rewritelab_call*)frame)->site + SYSTEM_CALL_SIZE);
-}
-
 // SaBRe has these to keep a plugin from hooking itself, which cannot happen here.
 __attribute__((weak)) void enter_plugin(void) {}
 __attribute__((weak)) void exit_plugin(void) {}
@@ -133,22 +97,28 @@ enum { VDSO_FUNCTIONS = sizeof vdso / sizeof *vdso };
 
 // ---- The plugin
 
+// SaBRe starts a plugin after the loader has done its work, and plugins count on that: some index
+// tables that end before the loader's rseq. musl's loader is its C library too, and so is shown.
+static _Atomic bool has_started;
+
+static void* notice_musl(void* original, void* unused) {
+  has_started = true;
+  return original;
+}
+
 long rewritelab_consult(const struct rewritelab_call* call) {
   const long* given = call->arguments;
+  if (!has_started && !(call->flags & REWRITELAB_FROM_LOADER)) has_started = true;
   for (int i = 0; (call->flags & REWRITELAB_FROM_VDSO) && i < VDSO_FUNCTIONS; ++i) {
     if (vdso[i].number != call->number || vdso[i].replacement == NULL) continue;
     const long result = vdso[i].replacement(given[0], given[1], given[2]);
     return call->number == SYS_time ? result : (int)result;
   }
-  if (handler == NULL) {
+  if (handler == NULL || !has_started) {
     return real_syscall(call->number, given[0], given[1], given[2], given[3], given[4], given[5]);
   }
   return handler(call->number, given[0], given[1], given[2], given[3], given[4], given[5],
                  (void*)call);
-}
-
-void rewritelab_on_child(const struct rewritelab_call* clone) {
-  if (post_clone_hook != NULL) post_clone_hook(NULL);
 }
 
 static uint64_t read_counter(uint64_t real) { return (uint64_t)counter(); }
@@ -190,6 +160,7 @@ void rewritelab_on_start(int argc, char** argv, char** environment) {
   if (readlink("/proc/self/exe", program_path, sizeof program_path - 1) < 0) {
     strncpy(program_path, argc > 0 ? argv[0] : "", sizeof program_path - 1);
   }
+  rewritelab_replace(NULL, "__dls3", notice_musl, NULL);
   static int count;
   static char** words;
   words = plugin_command(&count);

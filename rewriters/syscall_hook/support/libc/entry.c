@@ -32,6 +32,7 @@ long rewritelab_perform(struct rewritelab_call* call) {
 
 static long serve_call(void* call, void* unused, void* vectors) {
   struct visit visit = {.call = call, .vectors = vectors};
+  visit.first_argument = visit.call->arguments[0];
   rewritelab_enter(&visit);
   const long result = rewritelab_callbacks.on_call(call);
   set_thread_pointer(visit.program_pointer);

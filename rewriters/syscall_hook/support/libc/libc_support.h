@@ -22,6 +22,7 @@
 struct visit {
   uintptr_t program_pointer;
   struct rewritelab_call* call;  // null unless it is for a call
+  long first_argument;           // as the program gave it
   void* vectors;                 // the program's, in a callback
   bool holds_signals;            // in a replaced function, which then has the program's `mask`
   uint64_t mask;

@@ -32,7 +32,8 @@ static atomic_int thread_count;
 // The call for which the locks are held. Whoever takes `thread` away releases them.
 static struct {
   struct thread* _Atomic thread;
-  long number, argument;
+  uintptr_t site;
+  long argument;
   bool copies;
 } spawning;
 
@@ -79,8 +80,8 @@ static void settle_in_copy(struct thread* thread) {
 static long fork_or_vfork(struct thread* thread, struct rewritelab_call* call, bool copies) {
   if (copies) run_fork_handlers(BEFORE);
   hold_locks();
-  spawning.number = call->number;
-  spawning.argument = call->arguments[0];
+  spawning.site = call->site;
+  spawning.argument = thread->visit->first_argument;
   spawning.copies = copies;
   spawning.thread = thread;
   const long result = rewritelab_switch_and_perform(thread, call);
@@ -97,7 +98,7 @@ static long fork_or_vfork(struct thread* thread, struct rewritelab_call* call, b
 
 struct thread* rewritelab_enter_child(struct visit* visit, const struct rewritelab_call* clone) {
   struct thread* parent = spawning.thread;
-  const bool awaited = parent != NULL && spawning.number == clone->number &&
+  const bool awaited = parent != NULL && spawning.site == clone->site &&
                        spawning.argument == clone->arguments[0] &&
                        __syscall(SYS_gettid) == __syscall(SYS_getpid) && take_over(parent);
   if (!awaited) return rewritelab_enter_anew(visit, NULL);

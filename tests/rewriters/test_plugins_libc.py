@@ -1,0 +1,93 @@
+"""A plugin's C library and the program keep out of each other's way."""
+
+import re
+import signal
+
+import pytest
+
+from rewritelab.isa import host_isa
+from tests.emu.differences import cases_set_aside
+from tests.support.commands import stock_qemu
+from tests.support.engines import every_engine
+from tests.support.guests import current_debian
+from tests.support.plugins import (
+    PLUGINS,
+    assert_prints,
+    built_plugin,
+    each_musl,
+    hooked,
+    run_hooked,
+)
+from tests.support.toolchains import compile_guest
+
+FAREWELL = "atexit\ndestructor\n"
+OUTPUT_CASES = re.findall(r"CASE\((output_\w+)\)", (PLUGINS / "library_host.c").read_text())
+
+
+def line(number):
+    return f"line {number} of the plugin\n"
+
+
+def host(isa, musl, folder, options="", link="pie"):
+    program = compile_guest("plugins/library_host.c", isa, link=link)
+    return hooked(program, built_plugin("library_user.c", isa, musl=musl), folder, options)
+
+
+@each_musl
+@every_engine
+@pytest.mark.parametrize("link", ["pie", pytest.param("static", marks=pytest.mark.full)])
+def test_threads_children_vectors_and_functions(engine, isa, musl, link, tmp_path):
+    program = host(isa, musl, tmp_path, link=link)
+    assert_prints(run_hooked(engine, program, *(f"-{case}" for case in OUTPUT_CASES)), "ok\n")
+
+
+@each_musl
+@every_engine
+def test_output_is_written_once_and_whole(engine, isa, musl, tmp_path):
+    program = host(isa, musl, tmp_path, ",farewell=yes")
+    expected = {
+        "output_of_children": line(1) + line(2) + FAREWELL + line(3) + line(4) + FAREWELL,
+        "output_before_execve": line(1) + "after\n" + FAREWELL,
+        "output_before_close": line(1),
+        "output_of_the_last_thread": line(1) + FAREWELL,
+    }
+    for case, text in expected.items():
+        assert_prints(run_hooked(engine, program, case), text)
+
+    lines = run_hooked(engine, program, "output_of_threads").stdout.decode().splitlines(True)
+    assert sorted(lines[:-2]) == sorted(map(line, range(600)))
+    stopped = run_hooked(engine, program, "output_before_stopping")
+    assert (stopped.signal, stopped.stdout.decode()) == (signal.SIGABRT, line(1))
+
+
+@each_musl
+@every_engine
+@pytest.mark.parametrize(
+    "source",
+    [
+        "machine_state.c",
+        *(
+            pytest.param(name, marks=pytest.mark.full)
+            for name in ("threads.c", "signals.c", "processes.c", "faults.c", "unwinding.cc")
+        ),
+    ],
+)
+def test_guests_notice_nothing(source, engine, isa, musl, tmp_path):
+    program = compile_guest(source, isa, flags=("-O2", "-funwind-tables"))
+    protected = hooked(program, built_plugin("library_user.c", isa, musl=musl), tmp_path)
+    arguments = (f"-{case}" for case in cases_set_aside(source, engine, isa))
+    assert_prints(run_hooked(engine, protected, *arguments), "ok\n")
+
+
+@each_musl
+def test_a_go_program(isa, musl, tmp_path):
+    script = tmp_path / "a.sh"
+    script.write_text("if true;then\necho 'hi'|cat\nfi\n" * 20)
+    root = current_debian(isa)
+    program = root / "usr/bin/shfmt"
+    expected = stock_qemu(isa, "-L", root, program, script).stdout.decode()
+    plugin = built_plugin("library_user.c", isa, musl=musl)
+    protected = hooked(program, plugin, tmp_path, sysroot=root)
+    engine = "native" if isa == host_isa() else "qemu"
+    assert expected
+    assert_prints(run_hooked(engine, protected, "a.sh", sysroot=root), expected)
