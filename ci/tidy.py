@@ -10,7 +10,17 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from rewritelab.isa import find_isa
+from rewritelab.isa.compiler import library_headers, private_library_headers
+
 BUILD = max(Path("build").glob("editable-*"), key=lambda path: path.stat().st_mtime)
+
+
+def musl_flags(isa: str) -> list[str]:
+    """For code that is linked with musl, and knows its insides."""
+    target = find_isa(isa)
+    folders = (*library_headers(target), *private_library_headers(target))
+    return ["-nostdlibinc", *(f"-isystem{folder}" for folder in folders)]
 
 
 def tidy(file: Path) -> bool:
@@ -24,6 +34,9 @@ def tidy(file: Path) -> bool:
         command += ["--", f"--target={isa}-linux-gnu", "-std=gnu17", "-Wall", "-I.", f"-Iisa/{isa}"]
         command += ["-idirafter", "tests/guests", "-idirafter", "isa"]
         command += ["-idirafter", "rewriters/syscall_hook/include"]
+        command += ["-idirafter", "rewriters/syscall_hook/include/foreign"]
+        if file.match("support/libc/*") or file.match("support/foreign/*"):
+            command += musl_flags(isa)
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
         print(result.stdout + result.stderr, end="")

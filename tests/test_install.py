@@ -9,6 +9,7 @@ import pytest
 
 from rewritelab.isa import ISAS
 from tests.support.cache import ROOT
+from tests.support.plugins import PLUGINS, debians_musl
 
 
 def uv(*arguments):
@@ -28,6 +29,29 @@ def install_and_run_the_matrix(requirement, folder):
     results = json.loads(subprocess.check_output(command, **outside))["results"]
     seen = {(result["isa"], result["verdict"]) for result in results}
     assert seen >= {(isa.name, verdict) for isa in ISAS for verdict in ("succeeded", "blocked")}
+    build_plugins(python, outside)
+
+
+PLUGIN_BUILDS = """
+import json, sys
+from pathlib import Path
+from rewritelab.isa import find_isa
+from rewritelab.rewriters.syscall_hook.building import cached_plugin, compile_plugin
+from rewritelab.rewriters.syscall_hook.plugins import PLUGINS
+
+source, flags = Path(sys.argv[1]), json.loads(sys.argv[2])
+for name in flags:
+    assert compile_plugin([source], find_isa(name), flags=flags[name]).program
+for plugin in PLUGINS.values():
+    assert cached_plugin(plugin.sources, find_isa(name)).is_file()
+"""
+
+
+def build_plugins(python, outside):
+    """They are compiled where they are used, so their headers and sources must be installed."""
+    flags = json.dumps({isa.name: debians_musl(isa) for isa in ISAS})
+    command = [python, "-c", PLUGIN_BUILDS, PLUGINS / "steering_sabre.c", flags]
+    subprocess.run(command, check=True, **outside)
 
 
 def test_a_wheel(tmp_path):

@@ -224,7 +224,7 @@ static void tick(int number) {
 CASE(handlers_never_meet_the_plugins_state) {
   const long before = ask(SIGNALS_SEEN);
   stage = 0;
-  signal(SIGALRM, tick);
+  CHECK_OK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = tick}, NULL));
   for (int i = 0; i < 20; i++) {
     CHECK_OK(setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 300 + (17 * i)}, NULL));
     while (stage == i) CHECK(i % 2 ? calling_back(give_zero) == 6 : ask(WRITE_NOWHERE) == 0);

@@ -112,7 +112,7 @@ static char** own_environment(char** environment) {
   const Elf64_auxv_t* last = entry;
   while (last->a_type != AT_NULL) ++last;
   const size_t size = (size_t)((const char*)(last + 1) - (char*)environment);
-  char** copy = malloc(size);
+  char** copy = (char**)malloc(size);
   if (copy == NULL) rewritelab_services.fail("there is no memory for the plugin's C library");
   memcpy((void*)copy, (void*)environment, size);
   for (char** variable = copy; *variable != NULL; ++variable) {

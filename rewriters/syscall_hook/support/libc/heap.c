@@ -40,12 +40,13 @@ static char* small_block(int bits) {
   char* block = free_blocks[bits];
   if (block != NULL) {
     free_blocks[bits] = *(void**)block;
-  } else if (fresh_end - fresh >= size) {
+  } else {
+    if (fresh_end - fresh < size) {
+      fresh = map(CHUNK_SIZE);
+      fresh_end = fresh == NULL ? NULL : fresh + CHUNK_SIZE;
+    }
     block = fresh;
-    fresh += size;
-  } else if ((block = map(CHUNK_SIZE)) != NULL) {
-    fresh = block + size;
-    fresh_end = block + CHUNK_SIZE;
+    if (block != NULL) fresh += size;
   }
   UNLOCK(lock);
   return block;

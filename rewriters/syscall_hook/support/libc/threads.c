@@ -130,7 +130,7 @@ static struct thread* create(int id, struct thread* lender) {
   musl->tsd = (void**)(local + libc.tls_size);
   musl->locale = &libc.global_locale;
   musl->detach_state = DT_JOINABLE;
-  musl->robust_list.head = &musl->robust_list.head;
+  musl->robust_list.head = (volatile void*)&musl->robust_list.head;
   musl->canary = anchor->canary;
   thread->musl = musl;
   thread->plugin_pointer = (uintptr_t)TP_ADJ(musl);
