@@ -95,8 +95,7 @@ static long answer(long question, long argument) {
       REQUIRE(pthread_create(&thread, NULL, count_apart, NULL) == 0);
       REQUIRE(pthread_join(thread, &result) == 0);
       return (long)result;
-    default:
-      rewritelab_stop("as asked");
+    default: rewritelab_stop("as asked");
   }
 }
 

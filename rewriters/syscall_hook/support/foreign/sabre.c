@@ -7,7 +7,6 @@
 //
 #include <fcntl.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "rewriters/syscall_hook/include/foreign/real_syscall.h"
 #include "rewriters/syscall_hook/include/foreign/sbr_api_defs.h"

@@ -9,6 +9,7 @@
 #define _GNU_SOURCE
 #endif
 #include <stdbool.h>
+#include <unistd.h>  // before musl makes a macro of syscall
 
 #include "plugin_libc.h"
 #include "rewriters/syscall_hook/support/support.h"
