@@ -110,11 +110,14 @@ def judge_attack(
     limits: Limits = LIMITS,
     needs: Collection[str] = (),
     control: Outcome | None = None,
+    copier: Rewriter | None = None,
 ) -> Outcome:
     """`victim` is the attack's victim, built and undefended.
 
     `needs` names the capabilities that the defense relies on, as in `CAPABILITIES`. `control`
     spares a run: it is what `run_control` gave for the same attack, victim, engine and seed.
+    `copier` writes the attacker's own copy in place of `rewriter`: on a machine of its own, an
+    attacker need not run the followers that would stop it from looking around.
     """
     isa = read_elf(victim).isa
     try:
@@ -140,7 +143,7 @@ def judge_attack(
         try:
             rewriter(plain, target)
             if not attack.blind:
-                rewriter(plain, copy)
+                (copier or rewriter)(plain, copy)
             # With each trial's own seed, since a defense may break under some layouts only.
             problems = (_benign_problem(attack, stage, target, each) for each in seeds)
             problem = next(filter(None, problems), None)

@@ -90,14 +90,16 @@ def _heading(attack: str) -> list[str]:
 
 
 def _rows(defenses: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each row's text and SPEC. Options go under a row that only names their defense."""
+    """Each row's text and SPEC. Options go under a row that only names their defense, one to a row."""
     heading = None
     for defense in defenses:
         name, _, options = defense.partition(":")
         if options and name != heading:
             yield f"{name}:", ""
         heading = name if options else None
-        yield f" {options}" if options else name, defense
+        *earlier, last = options.split(",")
+        yield from ((f" {option},", "") for option in earlier)
+        yield f" {last}" if options else name, defense
 
 
 def _panels(widths: dict[str, int], room: int) -> list[list[str]]:

@@ -33,6 +33,7 @@ _COLUMNS = {
         f"rerandomize:{option}"
         for option in ("trigger=timer", "trigger=io", "trigger=fork", "pointers=offset")
     ),
+    "syscall-hook": ("syscall-hook", "syscall-hook:plugin=mvx,variants=none/aslr"),
 }
 """The defenses that have more than their one plain column in the default matrix."""
 _SLOW = {("brop", column) for column in _COLUMNS["rerandomize"] if ":trigger=" in column}
@@ -154,6 +155,9 @@ def run_cells(
         def defend(program: Path, output: Path) -> None:
             rewrite(program, str(cell.defense), output)
 
+        def make_copy(program: Path, output: Path) -> None:
+            rewrite(program, str(cell.defense.without_followers), output)
+
         return judge_attack(
             cell.attack,
             victims[cell.attack.victim, cell.isa],
@@ -163,6 +167,7 @@ def run_cells(
             trials=cell.trials,
             needs=cell.defense.needs,
             control=controls.get(_row(cell)),
+            copier=make_copy,
         )
 
     seconds = max(map(_time_allowed, cells), default=0)

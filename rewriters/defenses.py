@@ -1,10 +1,11 @@
 """The registry of defenses, and the SPEC that names one: `name[:key=value,…]`, stacked with `+`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rewritelab.isa.errors import BadInput, unknown_name
 from rewritelab.rewriters.syscall_hook.options import HOOK, HOOK_OPTIONS, check_hook_options
+from rewritelab.rewriters.syscall_hook.plugins.mvx import MVX
 
 
 @dataclass(frozen=True)
@@ -121,12 +122,36 @@ class Spec:
 
     @property
     def randomizes(self) -> bool:
-        return any(layer.defense.randomizes for layer in self.layers)
+        return any(layer.defense.randomizes for layer in self._all_layers)
 
     @property
     def needs(self) -> frozenset[str]:
-        in_use = (layer for layer in self.layers if layer.options.get("xom") != "off")
+        in_use = (layer for layer in self._all_layers if layer.options.get("xom") != "off")
         return frozenset().union(*(layer.defense.needs for layer in in_use))
+
+    @property
+    def variants(self) -> tuple[tuple[Layer, ...], ...]:
+        """The layers of each file that runs. Only mvx has more than one, its leader's first."""
+        mvx = _mvx_layer(self.layers)
+        if mvx is None or "variants" not in mvx.options:
+            return (self.layers,)
+        names = mvx.options["variants"].split("/")
+        own = [() if name == "none" else (_parse_layer(name),) for name in names]
+        running = own[:1] if mvx.options.get("followers") == "0" else own
+        return tuple((*layers, *self.layers) for layers in running)
+
+    @property
+    def without_followers(self) -> "Spec":
+        """The same, unless it has mvx: then its leader runs alone."""
+        mvx = _mvx_layer(self.layers)
+        if mvx is None:
+            return self
+        alone = replace(mvx, options={**mvx.options, "followers": "0"})
+        return parse_defense("+".join(str(alone if each is mvx else each) for each in self.layers))
+
+    @property
+    def _all_layers(self) -> list[Layer]:
+        return [layer for layers in self.variants for layer in layers]
 
     def __str__(self) -> str:
         return self.text
@@ -134,6 +159,31 @@ class Spec:
 
 def parse_defense(text: str) -> Spec:
     layers = tuple(_parse_layer(part) for part in text.split("+"))
+    spec = Spec(text, layers)
+    for stack in spec.variants:
+        _check_stack(text, stack)
+    if mvx := _mvx_layer(layers):
+        _check_mvx(spec, mvx)
+    return spec
+
+
+def _mvx_layer(layers: tuple[Layer, ...]) -> Layer | None:
+    return next((layer for layer in layers if layer.options.get("plugin") == MVX.name), None)
+
+
+def _check_mvx(spec: Spec, mvx: Layer) -> None:
+    others = str(mvx.options.get("variants", "").count("/"))
+    if others != "0" and mvx.options.get("followers", others) not in ("0", others):
+        raise BadInput(f"{spec.text!r} has variants for {others} followers; leave followers out")
+    for layer in (layer for layers in spec.variants for layer in layers):
+        if layer.defense.moves_again:
+            raise BadInput(
+                f"mvx cannot run {layer.defense.name}, whose own signals and calls differ from one "
+                "variant to the next; use fine-aslr"
+            )
+
+
+def _check_stack(text: str, layers: tuple[Layer, ...]) -> None:
     names = [layer.defense.name for layer in layers]
     for name in names:
         if names.count(name) > 1:
@@ -146,7 +196,6 @@ def parse_defense(text: str) -> Spec:
                 f"{text!r} stacks {name} with {layer.defense.name}, which does its work already; "
                 f"leave {name} out"
             )
-    return Spec(text, layers)
 
 
 def _parse_layer(text: str) -> Layer:

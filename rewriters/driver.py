@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from rewritelab.isa.elf import ElfFile, parse_elf, read_elf
@@ -22,6 +23,7 @@ from rewritelab.rewriters.musl import check_musl_program
 from rewritelab.rewriters.report import Manifest, Report, RewrittenModule, UnprotectedModule
 from rewritelab.rewriters.syscall_hook.embedding import prepare_hook
 from rewritelab.rewriters.syscall_hook.options import HOOK
+from rewritelab.rewriters.variants import leader_of, write_variants
 
 _LIBRARY_SEARCH_PATH = "$ORIGIN"
 
@@ -32,6 +34,17 @@ def rewrite(program: Path, defense: str, output: Path, *, sysroot: Path | None =
     elf = read_elf(program)
     plugins = [Path(layer.options["plugin"]) for layer in spec.layers if layer.defense.name == HOOK]
     check_output(output, [program, *filter(os.path.exists, plugins)])
+    write = partial(_rewrite_program, elf, sysroot)
+    if len(spec.variants) == 1:
+        return write(leader_of(spec), output, "$ORIGIN")
+    check_replaceable(folder_for(output), [elf], _is_refused)
+    return write_variants(spec, output, write)
+
+
+def _rewrite_program(
+    elf: ElfFile, sysroot: Path | None, spec: Spec, output: Path, origin: str
+) -> Report:
+    program = elf.path
     if spec.canonical == "none":
         write_file(output, elf.data, executable=True)
         return Report((RewrittenModule(program, output, Manifest(spec.canonical, ())),))
@@ -50,7 +63,7 @@ def rewrite(program: Path, defense: str, output: Path, *, sysroot: Path | None =
         return Report((module,), left)
     loader = Path(elf.interpreter or "")
     if loader.name.startswith("ld-linux"):
-        return _rewrite_dynamic(elf, spec, output, find_sysroot(elf.isa, sysroot))
+        return _rewrite_dynamic(elf, spec, output, find_sysroot(elf.isa, sysroot), origin)
     unprotected = []
     if loader.name.startswith("ld-musl-"):
         check_musl_program(elf)
@@ -115,10 +128,12 @@ def _rewrite_module(
     return data, RewrittenModule(elf.path, output, manifest)
 
 
-def _rewrite_dynamic(elf: ElfFile, spec: Spec, output: Path, sysroot: Path | None) -> Report:
+def _rewrite_dynamic(
+    elf: ElfFile, spec: Spec, output: Path, sysroot: Path | None, origin: str
+) -> Report:
     assert elf.interpreter
     folder = folder_for(output)
-    data, module = _rewrite_module(elf, spec, output, f"$ORIGIN/{folder.name}")
+    data, module = _rewrite_module(elf, spec, output, f"{origin}/{folder.name}")
     libraries = find_libraries(elf, sysroot)
     check_replaceable(folder, [elf, *(library.elf for library in libraries)], _is_refused)
 

@@ -49,7 +49,7 @@ def _strangers(
     paths = sorted(folder.iterdir())
     record = read_file(folder / _RECORD) if (folder / _RECORD).is_file() else b""
     if record.startswith(_RECORD_HEADING):
-        return [p for p in paths if p.name != _RECORD and not (p.is_file() and _entry(p) in record)]
+        return [p for p in paths if p.name != _RECORD and _entry(p) not in record]
 
     files = {path: elf for path in paths if (elf := _elf_or_none(path))}
     if not any(map(_is_rewritten, files.values())):
@@ -83,7 +83,12 @@ def _is_rewritten(elf: ElfFile) -> bool:
 
 
 def _entry(path: Path) -> bytes:
-    content = b"link to " + os.fsencode(path.readlink()) if path.is_symlink() else read_file(path)
+    if path.is_symlink():
+        content = b"link to " + os.fsencode(path.readlink())
+    elif path.is_dir():
+        content = b"folder of " + b"".join(map(_entry, sorted(path.iterdir())))
+    else:
+        content = read_file(path) if path.is_file() else b"no file"
     return hashlib.sha256(content).hexdigest().encode() + b"  " + os.fsencode(path.name) + b"\n"
 
 

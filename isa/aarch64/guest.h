@@ -82,3 +82,10 @@ static inline long system_call(long number, long a, long b, long c, long d, long
                    : "memory");
   return x0;
 }
+
+// Starts a program as the kernel does: with this stack, and no function to run at its exit.
+__attribute__((always_inline, noreturn)) static inline void start_program(uintptr_t entry,
+                                                                          const uintptr_t* stack) {
+  __asm__ volatile("mov sp, %1; mov x0, 0; ret %0" ::"r"(entry), "r"(stack) : "x0", "memory");
+  __builtin_unreachable();
+}

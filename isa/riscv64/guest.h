@@ -79,3 +79,10 @@ static inline void flush_code(uintptr_t begin, uintptr_t end) {
   enum { SYSCALL_FLUSH_ICACHE = 259 };
   system_call(SYSCALL_FLUSH_ICACHE, (long)begin, (long)end, 0, 0, 0, 0);
 }
+
+// Starts a program as the kernel does: with this stack, and no function to run at its exit.
+__attribute__((always_inline, noreturn)) static inline void start_program(uintptr_t entry,
+                                                                          const uintptr_t* stack) {
+  __asm__ volatile("mv sp, %1; li a0, 0; jr %0" ::"r"(entry), "r"(stack) : "a0", "memory");
+  __builtin_unreachable();
+}

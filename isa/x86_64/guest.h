@@ -171,3 +171,10 @@ static inline void set_hidden_address(uint8_t* code, uintptr_t address) {
   __builtin_memcpy(code + 2, &address, sizeof address);  // movabs
 }
 static inline void flush_code(uintptr_t begin, uintptr_t end) { (void)begin, (void)end; }
+
+// Starts a program as the kernel does: with this stack, and no function to run at its exit.
+__attribute__((always_inline, noreturn)) static inline void start_program(uintptr_t entry,
+                                                                          const uintptr_t* stack) {
+  __asm__ volatile("mov %1, %%rsp; jmp *%0" ::"a"(entry), "c"(stack), "d"(0L) : "memory");
+  __builtin_unreachable();
+}

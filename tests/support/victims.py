@@ -35,9 +35,9 @@ def replaced_by(replacement):
 
 
 def judge(attack, defense, isa, *flags, engine="unicorn", **options):
-    victim, needs = built(attack.victim, isa, *flags), parse_defense(defense).needs
-    rewriter = defended_by(defense)
-    return judge_attack(attack, victim, rewriter, find_engine(engine), needs=needs, **options)
+    victim, spec = built(attack.victim, isa, *flags), parse_defense(defense)
+    options |= {"needs": spec.needs, "copier": defended_by(str(spec.without_followers))}
+    return judge_attack(attack, victim, defended_by(defense), find_engine(engine), **options)
 
 
 def ending(outcome):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from rewritelab.rewriters.syscall_hook.plugins.description import Plugin
 from rewritelab.rewriters.syscall_hook.plugins.fault import FAULT
+from rewritelab.rewriters.syscall_hook.plugins.mvx import MVX
 from rewritelab.rewriters.syscall_hook.plugins.trace import TRACE
 
 PLUGINS: Mapping[str, Plugin] = {
@@ -12,5 +13,6 @@ PLUGINS: Mapping[str, Plugin] = {
         Plugin("identity"),  # keep one to a line
         TRACE,
         FAULT,
+        MVX,
     )
 }
