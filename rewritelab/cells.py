@@ -4,6 +4,7 @@ import os
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -23,6 +24,8 @@ from rewritelab.oracles.attack import (
     run_control,
 )
 from rewritelab.rewriters import DEFENSES, Spec, parse_defense, rewrite
+from rewritelab.rewriters.syscall_hook.embedding import prepare_hook
+from rewritelab.rewriters.syscall_hook.options import HOOK
 from rewritelab.workers import Lost, run_isolated
 
 _CELL_SECONDS = 120
@@ -146,6 +149,7 @@ def run_cells(
     for isa in {isa for _, isa in victims}:
         isa.disassembler()  # imported here once, and not in the process of every cell
         semantics(isa)
+    _prepare_plugins(cells)
 
     def control(cell: Cell) -> Outcome:
         victim = victims[cell.attack.victim, cell.isa]
@@ -188,6 +192,15 @@ def run_cells(
         results[n] = CellResult(cell, outcome, expectation)
         finished(results[n])
     return [results[n] for n in range(len(cells))]
+
+
+def _prepare_plugins(cells: Sequence[Cell]) -> None:
+    """Compiled here once. One that is at fault is left for its own cells to report."""
+    for cell in {(cell.isa, str(cell.defense)): cell for cell in cells}.values():
+        for layer in cell.defense.layers:
+            if layer.defense.name == HOOK:
+                with suppress(LabError):
+                    prepare_hook(layer.options, cell.isa)
 
 
 def _row(cell: Cell) -> tuple[Attack, Isa, str, int]:

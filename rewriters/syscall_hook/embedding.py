@@ -4,6 +4,7 @@ import os
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from rewritelab.isa.description import Isa
@@ -33,10 +34,16 @@ class Hook:
         return _engine.with_hook(original, moved or b"", self.plugin.data, spec, options, unhooked)
 
 
+@cache
+def _built_in(name: str, isa: Isa) -> Path:
+    """Finding it in the cache takes a run of the preprocessor, which a matrix would repeat."""
+    return cached_plugin(PLUGINS[name].sources, isa)
+
+
 def prepare_hook(options: Mapping[str, str], isa: Isa) -> Hook:
     """Raises BadInput for a plugin that would not work in a program for `isa`."""
     name = options["plugin"]
-    path = cached_plugin(PLUGINS[name].sources, isa) if name in PLUGINS else Path(name)
+    path = _built_in(name, isa) if name in PLUGINS else Path(name)
     advice = f"make one with: rewritelab build --isa {isa} -o PLUGIN SOURCE.c"
     if path.suffix == ".c":
         raise BadInput(f"{path}: is a plugin's source, not a plugin; {advice}")
