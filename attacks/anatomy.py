@@ -12,6 +12,7 @@ from rewritelab.attacks.model import AttackBroken
 from rewritelab.isa.elf import ElfFile, Symbol
 
 _ADDED_CODE = ".rewritelab.text"
+_HOOK = ".rewritelab.text.hook"
 _MANIFEST = ".rewritelab"
 _COUNT = struct.Struct("<4xI")
 _MOVE = struct.Struct("<QQ4xI4x")
@@ -31,6 +32,11 @@ def _bodies(elf: ElfFile) -> dict[int, range]:
 def _added_code(elf: ElfFile) -> range:
     section = elf.section(_ADDED_CODE)
     return range(section.address, section.address + section.file_size) if section else range(0)
+
+
+def has_hook(elf: ElfFile) -> bool:
+    """Whether its system calls are replaced by detours once it runs."""
+    return elf.section(_HOOK) is not None
 
 
 def runtime_of(elf: ElfFile) -> range:

@@ -2,7 +2,8 @@
 
 A script cannot carry a disassembler. It decodes the jumps that lead from a function's entry to its
 body, and scans the body for the gadget's first bytes. Bytes that hold a distance change when code
-moves, so they are left out of the pattern.
+moves, so they are left out of the pattern. Where a hook's detour may cover the bytes, there is no
+pattern, and the script counts from the start of the body.
 """
 
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ class Landmark:
     """Each jump on the way to the body, and how far it lies from where the last one led."""
     mask: int
     pattern: int
+    distance: int | None = None
+    """From the start of the body, for a gadget that has no pattern."""
 
 
 def landmark(code: Code, image: Image, gadget: int) -> Landmark | None:
@@ -37,6 +40,11 @@ def landmark(code: Code, image: Image, gadget: int) -> Landmark | None:
     if route is None:
         return None
     hops, start = route
+    near = range(gadget - _WORD_SIZE, gadget + _WORD_SIZE, code.isa.instruction_alignment)
+    if any(map(code.detour_from, near)):
+        return Landmark(
+            function.name, function.place.start - image.base, hops, 0, 0, gadget - start
+        )
     mask = _steady_bytes(code, gadget, function.body.stop)
     pattern = _word(code, gadget) & mask
     earlier = range(start, gadget, code.isa.instruction_alignment)
@@ -55,6 +63,8 @@ def search_script(mark: Landmark, step: int, variable: str) -> list[str]:
     for distance, form in mark.hops:
         terms = " ".join(f"{_field_script(field)} +" for field in form.fields)
         lines.append(f"p {distance} + dup m - peek =w {form.origin} + {terms} =p")
+    if mark.distance is not None:
+        return [*lines, f"p {mark.distance} + ={variable}"]
     test = f"dup m - peek {mark.mask & MASK} & {mark.pattern} =="
     return [*lines, f"p {step} - do {step} + {test} until ={variable}"]
 

@@ -8,7 +8,7 @@ counted as a guess: whether the check holds is for the run to show.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from rewritelab.attacks.anatomy import runtime_of
+from rewritelab.attacks.anatomy import has_hook, runtime_of
 from rewritelab.attacks.symbolic import Fault, Machine, Slot
 from rewritelab.isa.effects import (
     Assign,
@@ -25,6 +25,7 @@ from rewritelab.isa.effects import (
 from rewritelab.isa.elf import ElfFile
 
 LONGEST_INSTRUCTION = 16
+_MOST_IN_DETOUR = 4
 
 
 class Code:
@@ -38,6 +39,7 @@ class Code:
         ends = [start + len(data) for start, data in self._pieces]
         self.text = range(min(self._pieces, default=(0,))[0], max(ends, default=0) + 1)
         """Return addresses lie in here, even where the calls have moved."""
+        self._is_hooked = has_hook(elf)
         self._identity = (self.isa.name, *self._pieces)
         self._disassembler = elf.isa.disassembler()
         self._effects = semantics(elf.isa)
@@ -65,6 +67,18 @@ class Code:
             if 0 <= address - start < len(data):
                 return data[address - start : address - start + size]
         return b""
+
+    def detour_from(self, address: int) -> list[Instruction]:
+        """What a hook may replace from here on, up to a system call; nothing if none is near."""
+        run: list[Instruction] = []
+        while self._is_hooked and len(run) < _MOST_IN_DETOUR and (decoded := self.at(address)):
+            run.append(decoded[0])
+            if any(isinstance(effect, SystemCall) for effect in decoded[1]):
+                return run
+            if jump_of(decoded[1]):
+                break
+            address = decoded[0].end
+        return []
 
     def decode(self, window: bytes, address: int) -> tuple[Instruction, list[Effect]] | None:
         for fields in self._disassembler.disasm_lite(window, address, 1) if window else ():
