@@ -135,8 +135,8 @@ void ElfWriter::add_segment(const std::string& name, uint64_t address, uint32_t 
   name_section(name, {0, SHT_PROGBITS, section_flags, address, offset, size, 0, 0, 16, 0});
 }
 
-void ElfWriter::reserve(uint64_t address, uint64_t size) {
-  insert_load({PT_LOAD, 0, 0, address, address, 0, size, page_size_});
+void ElfWriter::reserve(uint64_t address, uint64_t size, uint32_t flags) {
+  insert_load({PT_LOAD, flags, 0, address, address, 0, size, page_size_});
 }
 
 void ElfWriter::describe(uint32_t type, uint64_t address, uint64_t size) {

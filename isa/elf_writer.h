@@ -21,8 +21,8 @@ class ElfWriter {
   // `zeros` follow them in memory.
   void add_segment(const std::string& name, uint64_t address, uint32_t flags, Bytes contents,
                    uint64_t zeros = 0);
-  // Keeps addresses free for the guest's own use, with no access and no bytes in the file.
-  void reserve(uint64_t address, uint64_t size);
+  // Keeps addresses free for the guest's own use, with no bytes in the file.
+  void reserve(uint64_t address, uint64_t size, uint32_t flags = 0);
   // Points the one program header of this type at a part of the last segment added.
   void describe(uint32_t type, uint64_t address, uint64_t size);
   // Says that the section at `old_address`, if any, is now a part of the last segment added.

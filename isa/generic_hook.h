@@ -12,7 +12,9 @@ enum { SYSCALL_FACCESSAT = 48, SYSCALL_GETPPID = 173 };
 struct program_registers {
   uintptr_t general[GENERAL_REGISTERS];  // the link register leads back to the trampoline
   uintptr_t flags;
-  uintptr_t link, untouched[3];
+  uintptr_t link;
+  // No ABI here has a red zone, but Go keeps a frame pointer and a new thread's arguments there.
+  uintptr_t untouched[7];
 };
 enum { SAVED_SIZE = offsetof(struct program_registers, untouched) };
 

@@ -2,7 +2,7 @@
 // SPDX-License-Identifier: MIT
 #include "isa/hook_rules.inc"
 
-.set DEPTH, 304
+.set DEPTH, 336
 
 .macro each_pair operation
   .set offset, 16
@@ -36,17 +36,16 @@
   ldp x1, x2, [x1, 16]
 .endm
 
-// Go keeps its frame pointer just below the stack pointer, so those bytes are left alone.
 function hook_template
 .Ltemplate:
 label hook_template_call
   phase 0, PHASE_UNTOUCHED
-  str x30, [sp, -32]!
-  phase 32, PHASE_ENTERING
+  str x30, [sp, -64]!
+  phase 64, PHASE_ENTERING
   ldr x30, .Ltemplate + TRAMPOLINE_TARGET
   blr x30
-  phase 32, PHASE_LEAVING
-  ldr x30, [sp], 32
+  phase 64, PHASE_LEAVING
+  ldr x30, [sp], 64
 label hook_template_return
   phase 0, PHASE_OUTSIDE
   .org hook_template + TRAMPOLINE_SIZE
@@ -58,7 +57,7 @@ label hook_function_template
 label hook_function_template_end
 
 function hook_enter
-  phase 32, PHASE_ENTERING
+  phase 64, PHASE_ENTERING
   bti c
   sub sp, sp, 272
   phase DEPTH, PHASE_ENTERING
@@ -99,7 +98,7 @@ function hook_enter
   msr nzcv, x0
   each_pair ldp
   add sp, sp, 272
-  phase 32, PHASE_LEAVING
+  phase 64, PHASE_LEAVING
   ret
 
   phase DEPTH, PHASE_DONE

@@ -2,7 +2,7 @@
 // SPDX-License-Identifier: MIT
 #include "isa/hook_rules.inc"
 
-.set DEPTH, 304
+.set DEPTH, 336
 
 .macro each_register operation
   .irp number, 1, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, \
@@ -34,16 +34,16 @@ function hook_template
   .skip 12
 label hook_template_call
   phase 0, PHASE_UNTOUCHED
-  addi sp, sp, -32
-  phase 32, PHASE_UNTOUCHED
+  addi sp, sp, -64
+  phase 64, PHASE_UNTOUCHED
   sd ra, 0(sp)
-  phase 32, PHASE_ENTERING
+  phase 64, PHASE_ENTERING
   auipc ra, 0
   ld ra, TRAMPOLINE_TARGET - 16(ra)
   jalr ra
-  phase 32, PHASE_LEAVING
+  phase 64, PHASE_LEAVING
   ld ra, 0(sp)
-  addi sp, sp, 32
+  addi sp, sp, 64
 label hook_template_return
   phase 0, PHASE_OUTSIDE
   .org hook_template + TRAMPOLINE_SIZE
@@ -56,7 +56,7 @@ label hook_function_template
 label hook_function_template_end
 
 function hook_enter
-  phase 32, PHASE_ENTERING
+  phase 64, PHASE_ENTERING
   addi sp, sp, -272
   phase DEPTH, PHASE_ENTERING
   sd zero, 0(sp)
@@ -90,7 +90,7 @@ function hook_enter
 3:
   each_register ld
   addi sp, sp, 272
-  phase 32, PHASE_LEAVING
+  phase 64, PHASE_LEAVING
   ret
 
   phase DEPTH, PHASE_DONE

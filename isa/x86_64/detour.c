@@ -57,7 +57,12 @@ static int needs_trap(const struct window* window) {
   return window->instructions[0].size < JUMP_SIZE && !window->is_prologue;
 }
 
+// A loader may yet write an address into a `movabs`.
 int has_room(const struct window* window) {
+  enum { MOVABS_SIZE = 10 };
+  for (unsigned i = 0; i < window->count; ++i) {
+    if (window->instructions[i].size == MOVABS_SIZE) return 0;
+  }
   if (needs_trap(window) && (window->instructions[0].size != 2 || window->count != 2)) return 0;
   return window->end - window->begin >= JUMP_SIZE || ends_in_padding(window);
 }

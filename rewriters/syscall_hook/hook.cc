@@ -123,7 +123,8 @@ std::vector<isa::ElfWriter::Piece> add_hook(const isa::Elf& elf, const isa::Elf*
                      .interpreter_type = isa::kDeferredInterpreter,
                      .pool = file.free_address(),
                      .unhooked = static_cast<uint64_t>(request.unhooked)};
-  file.reserve(record.pool, POOL_SIZE);
+  // A loader that applies text relocations gives every segment its flags anew.
+  file.reserve(record.pool, POOL_SIZE, PF_R | PF_X);
   const RuntimeImage runtime(embedded_hook(architecture.name), file.free_address());
   RuntimeImage::Part data = runtime.data(), code = runtime.code();
 

@@ -106,6 +106,7 @@ void hook_dispatch(struct slot* slot) {
     dispatch_unusual(slot, detour);
     return;
   }
+  if (UNLIKELY(process.has_open_pages)) close_open_pages();
   const long result = process.plugin.on_call(call);
   struct frame* frame = slot->frame;
   if (UNLIKELY(result == REWRITELAB_RESTART)) {

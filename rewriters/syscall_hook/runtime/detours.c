@@ -156,7 +156,8 @@ void patch_sites(const struct code* code, struct sites sites) {
   const uintptr_t begin =
       first - code->begin < LONGEST_WINDOW ? code->begin : first - LONGEST_WINDOW;
   const uintptr_t end = code->end - last < LONGEST_WINDOW ? code->end : last + LONGEST_WINDOW;
-  protect(begin & -process.page, end, PROTECT_ALL);
+  // Other threads may be running in a library, and must not yet in generated code.
+  protect(begin & -process.page, end, code->is_generated ? PROTECT_READ_WRITE : PROTECT_ALL);
 
   struct code room = *code;
   for (const struct site* site = sites.all; site < sites.all + sites.count; ++site) {

@@ -5,7 +5,9 @@
 // SPDX-License-Identifier: MIT
 #include "rewriters/syscall_hook/runtime/patching.h"
 
-static int has_open_pages;
+enum { MOST_TRIES = 16 };
+
+static uintptr_t last_stale_fetch;
 
 static int is_generated(const struct region* region) { return region->kind >= REGION_UNARMED; }
 
@@ -19,8 +21,29 @@ void disarm(struct region region) {
     undo_detours(region.begin, region.end);
   }
   protect(region.begin, region.end, region.protection & ~PROTECT_EXECUTE);
+  last_stale_fetch = 0;
   region.kind = REGION_UNARMED;
   set_region(region);
+}
+
+// Another thread can write to the page while the patches go in, and then it is done again.
+static void patch_page(struct region page, enum region_kind kind, uintptr_t entry) {
+  const uintptr_t lowest = is_readable(page.begin - 1) ? page.begin - process.page : page.begin;
+  const uintptr_t limit = is_readable(page.end) ? page.end + process.page : page.end;
+  const struct code code = {page.begin, page.end, limit, PROTECT_READ, 0, 1, kind == REGION_OPEN};
+  for (int tries = 0; tries < MOST_TRIES; ++tries) {
+    if (tries != 0) {
+      protect(page.begin, page.end, PROTECT_READ_WRITE);
+      undo_detours(page.begin, page.end);
+      protect(page.begin, page.end, PROTECT_READ);
+    }
+    const struct sites sites = sites_in_generated(&code, entry, lowest);
+    size_t left = 0;
+    for (size_t i = 0; i < sites.count; ++i) left += sites.all[i].verdict != IS_CODE;
+    patch_sites(&code, sites);
+    if (!hook_has_threads || left == sites.count || count_candidates(&code) <= left) break;
+  }
+  flush_code(page.begin, page.end);
 }
 
 static int arm(struct region page, enum region_kind kind, struct signal_context* context) {
@@ -28,17 +51,11 @@ static int arm(struct region page, enum region_kind kind, struct signal_context*
   const long size = (long)process.page;
   // A file system or a policy may forbid what the program was told that it could have.
   if (system_call(SYSCALL_MPROTECT, (long)page.begin, size, PROTECT_READ, 0, 0, 0) != 0) return 0;
-  if (is_readable(page.begin)) {
-    const uintptr_t lowest = is_readable(page.begin - 1) ? page.begin - size : page.begin;
-    const uintptr_t highest = is_readable(page.end) ? page.end + size : page.end;
-    const struct code code = {page.begin, page.end, highest, protection, 0, 1, kind == REGION_OPEN};
-    patch_sites(&code, sites_in_generated(&code, context->pc, lowest));
-    flush_code(page.begin, page.end);
-  }
+  if (is_readable(page.begin)) patch_page(page, kind, context->pc);
   if (system_call(SYSCALL_MPROTECT, (long)page.begin, size, protection, 0, 0, 0) != 0) return 0;
   page.kind = kind;
   set_region(page);
-  has_open_pages |= kind == REGION_OPEN;
+  process.has_open_pages |= kind == REGION_OPEN;
   process.watches_writes |= is_writable(&page);
   context->pc = moved_address(context->pc);
   return 1;
@@ -46,13 +63,12 @@ static int arm(struct region page, enum region_kind kind, struct signal_context*
 
 // A stack cannot be kept from writes: a signal would have no place for its frame.
 static int is_on_stack(uintptr_t address, uintptr_t sp) {
-  enum { MARGIN = 65536 };
-  struct region part = {.end = sp - MARGIN < address ? (sp < address ? sp : address) : UINTPTR_MAX};
-  while (part.end <= address) {
-    part = region_from(part.end, address + 1);
+  const uintptr_t end = (sp > address ? sp : address) + 1;
+  for (struct region part = {.end = sp < address ? sp : address}; part.end < end;) {
+    part = region_from(part.end, end);
     if (!is_generated(&part)) return 0;
   }
-  return part.end != UINTPTR_MAX;
+  return 1;
 }
 
 static int answer(uintptr_t address, struct signal_context* context) {
@@ -67,6 +83,11 @@ static int answer(uintptr_t address, struct signal_context* context) {
   }
   // If the page needs no change, another thread was quicker.
   if (page.kind != REGION_ARMED || !is_writable(&page)) return is_fetch || is_writable(&page);
+  // The same goes for a fetch, unless it recurs: then an instruction is writing to itself.
+  if (is_fetch && last_stale_fetch != (pc ^ context->sp)) {
+    last_stale_fetch = pc ^ context->sp;
+    return 1;
+  }
   disarm(page);
   return !runs_here || arm(page, REGION_OPEN, context);
 }
@@ -91,16 +112,21 @@ static int disarm_writable(uintptr_t begin, int kind, int run) {
   return changed;
 }
 
+void close_open_pages(void) {
+  lock();
+  process.has_open_pages = 0;
+  disarm_writable(0, REGION_OPEN, 0);
+  unlock();
+}
+
 // The kernel does not fault on the program's behalf, so memory that it may write to is made ready.
 long perform_beside_code(struct slot* slot, const struct rewritelab_call* call) {
-  lock();
-  if (has_open_pages) disarm_writable(0, REGION_OPEN, 0);
-  has_open_pages = 0;
   if (call->number == SYSCALL_READ || call->number == SYSCALL_PREAD ||
       call->number == SYSCALL_RECVFROM) {
+    lock();
     disarm_writable(call->arguments[1] & -process.page, REGION_ARMED, 1);
+    unlock();
   }
-  unlock();
   const long result = hook_perform(slot, call);
   if (result != BAD_ADDRESS) return result;
   lock();

@@ -7,7 +7,7 @@ static int is_code(const struct segment* segment) {
 }
 
 static struct code code_of(const struct segment* segment, uintptr_t bias, unsigned flags) {
-  const uintptr_t begin = bias + segment->address, end = begin + segment->file_size;
+  const uintptr_t begin = bias + segment->address, end = begin + segment->size;
   return (struct code){begin, end, end, protection_of(segment), .flags = flags};
 }
 
@@ -54,6 +54,7 @@ int hook_mapping(long descriptor, uint64_t offset, const struct code* mapping) {
   if (count != 0) {
     file.bias = mapping->begin - offset + segment->offset - segment->address;
     struct code code = code_of(segment, file.bias, 0);
+    code.limit = code.end = code.begin + segment->file_size;
     if (code.begin < mapping->begin) code.begin = mapping->begin;
     if (code.end > mapping->end) code.limit = code.end = mapping->end;
     code.protection = mapping->protection;

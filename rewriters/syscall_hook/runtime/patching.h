@@ -112,6 +112,7 @@ struct sites listed_sites(const struct listed_site* list, size_t count, uintptr_
                           const struct code* code);
 // `entry` is known to be an instruction, and all from `lowest` on can be read.
 struct sites sites_in_generated(const struct code* code, uintptr_t entry, uintptr_t lowest);
+size_t count_candidates(const struct code* code);
 // In the hook's own assembly, where a function is one straight run at a multiple of 16 bytes.
 struct sites sites_in_stubs(const struct code* code);
 
@@ -178,6 +179,8 @@ void set_region(struct region region);
 
 // generated.c. They take the lock themselves.
 int answer_fault(uintptr_t address, struct signal_context* context);
+// Code may have been added to them, and the next call is the first chance to look.
+void close_open_pages(void);
 long perform_beside_code(struct slot* slot, const struct rewritelab_call* call);
 // With the lock. Leaves it unarmed, with that protection in force.
 void disarm(struct region region);

@@ -62,6 +62,7 @@ static inline struct frame* frame_below(uintptr_t sp) { return (struct frame*)sp
 struct process {
   struct hook_callbacks plugin;
   int watches_writes;  // some generated code is writable to the program
+  int has_open_pages;
   int id;
   int threads, borrowers;  // the second are the children that share its memory but not its handlers
   uintptr_t page, bias, stack;

@@ -6,7 +6,7 @@
 #include "rewriters/syscall_hook/runtime/patching.h"
 
 // As many clean instructions in a row as the rewriter's own analysis asks for.
-enum { CONVINCING_LENGTH = 6, LOOK_BACK = 256, LOOK_AHEAD = 12 };
+enum { CONVINCING_LENGTH = 6, LOOK_BACK = 256, LOOK_AHEAD = 12, NEARBY = 2048 };
 
 static struct sites found;
 static size_t capacity;
@@ -49,11 +49,27 @@ static int is_suspect(const struct decoded* instruction) {
   return instruction->flow == FLOW_INVALID || instruction->unusual;
 }
 
+// As a loop is that is entered in its middle, and sets the number after the call.
+static int is_branched_to(const struct site* site, uintptr_t at, uintptr_t highest) {
+  const uintptr_t end = highest - site->address > NEARBY ? site->address + NEARBY : highest;
+  struct decoded instruction;
+  for (int length = 0; at < end; at += instruction.size) {
+    decode_at(at, highest, &instruction);
+    length = is_suspect(&instruction) ? 0 : length + 1;
+    if (length >= CONVINCING_LENGTH && has_target(&instruction) &&
+        instruction.target >= site->run && instruction.target <= site->address) {
+      return 1;
+    }
+  }
+  return 0;
+}
+
 // A sweep that starts in the middle of an instruction soon falls into step.
 static void judge_by_neighbors(struct site* site, uintptr_t lowest, uintptr_t highest,
                                int is_generated) {
   uintptr_t at = site->address - lowest > LOOK_BACK ? site->address - LOOK_BACK : lowest;
   if (site->function > at) at = site->function;
+  const uintptr_t start = at;
   int length = 0, has_number = 0, has_constant = 0;
   struct decoded instruction;
   for (site->run = at; at < site->address;) {
@@ -82,9 +98,14 @@ static void judge_by_neighbors(struct site* site, uintptr_t lowest, uintptr_t hi
   const int is_long = length + 1 + following >= CONVINCING_LENGTH;
   // What follows an exit need not be code.
   if (!has_constant && !is_clean) return;
-  if (!is_case && !only_returns && (needs_number ? !has_number : !is_long)) return;
   if (!is_case && explored_reads(site->run, site->address + 1)) return;
-  site->verdict = is_generated || is_case || (is_long && is_clean) ? IS_CODE : TOO_SHORT_TO_TELL;
+  const int makes_sense = only_returns || (needs_number ? has_number : is_long);
+  if (is_case || (makes_sense && (is_generated || (is_long && is_clean))) ||
+      is_branched_to(site, start, highest)) {
+    site->verdict = IS_CODE;
+  } else if (makes_sense) {
+    site->verdict = TOO_SHORT_TO_TELL;
+  }
 }
 
 // A few instructions by themselves are code if something calls them, and may be a template if not.
@@ -227,6 +248,12 @@ struct sites sites_in_generated(const struct code* code, uintptr_t entry, uintpt
     if (site->verdict == UNDECIDED) judge_by_neighbors(site, lowest, code->limit, 1);
   }
   return found;
+}
+
+size_t count_candidates(const struct code* code) {
+  start_finding();
+  add_candidates(code->begin, code->end, code->limit);
+  return found.count;
 }
 
 struct sites sites_in_stubs(const struct code* code) {
