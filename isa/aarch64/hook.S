@@ -44,6 +44,7 @@ label hook_template_call
   phase 64, PHASE_ENTERING
   ldr x30, .Ltemplate + TRAMPOLINE_TARGET
   blr x30
+label hook_template_back
   phase 64, PHASE_LEAVING
   ldr x30, [sp], 64
 label hook_template_return

@@ -41,6 +41,7 @@ label hook_template_call
   auipc ra, 0
   ld ra, TRAMPOLINE_TARGET - 16(ra)
   jalr ra
+label hook_template_back
   phase 64, PHASE_LEAVING
   ld ra, 0(sp)
   addi sp, sp, 64

@@ -44,6 +44,7 @@ label hook_template_call
   lea -128(%rsp), %rsp
   phase 128, PHASE_UNTOUCHED
   call *hook_template + TRAMPOLINE_TARGET(%rip)
+label hook_template_back
 label hook_template_return
   phase 0, PHASE_OUTSIDE
   .org hook_template + TRAMPOLINE_SIZE, 0xcc

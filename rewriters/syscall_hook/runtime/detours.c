@@ -64,6 +64,9 @@ static int fill_for_site(struct detour* detour, uintptr_t trampoline, void* cont
     }
   }
   if (!write_way_back(plan, code, start + TRAMPOLINE_TARGET)) return 0;
+  // The signal's frame must not land on what the program keeps just below its stack pointer.
+  if (plan->detour.leaves_by_trap && plan->detour.after == 0)
+    memset(start + (hook_template_back - hook_template), TRAP_FILLER, TRAP_SIZE);
   adopt(plan, detour, trampoline, (void*)hook_enter);
   return 1;
 }

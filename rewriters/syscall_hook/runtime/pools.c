@@ -65,7 +65,7 @@ void seek_pool_near(uintptr_t address) {
     if (has_choices(pool) && is_near(pool->code, address)) return;
     has_any |= has_choices(pool);
   }
-  if (distance(hopeless, address) >= POOL_SIZE) {
+  if (hopeless == 0 || distance(hopeless, address) >= JUMP_REACH / 4) {
     if (try_pool_at(0, address)) return;
     const uintptr_t heap = system_call(SYSCALL_BRK, 0, 0, 0, 0, 0, 0),
                     here = address & -process.page;

@@ -160,7 +160,9 @@ long hook_switch(uintptr_t* suspended, uintptr_t resumed, long value);
 void hook_run_on(void* argument, void (*function)(void*), struct slot* slot);
 
 extern const uint8_t hook_text[], hook_text_end[];
-extern const uint8_t hook_template[], hook_template_call[], hook_template_return[];
+// In a trampoline: where the site is replaced, where the hook returns to, and where that is over.
+extern const uint8_t hook_template[], hook_template_call[], hook_template_back[],
+    hook_template_return[];
 extern const uint8_t hook_function_template[], hook_function_template_end[];
 // Code whose system calls count as the program's.
 extern const uint8_t hook_own_sites[], hook_own_sites_end[], hook_vdso_sites[],

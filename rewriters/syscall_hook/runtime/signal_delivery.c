@@ -159,8 +159,11 @@ static int was_for_hook(struct signal_information* information, struct signal_co
   enum { NO_PERMISSION = 2 };
   if (information->number == SIGNAL_ILLEGAL && is_fault(information)) {
     const uintptr_t next = after_trap(context->pc);
-    if (next != 0) context->pc = next;
-    return next != 0;
+    if (next == 0) return 0;
+    struct delivery leaving = {.context = context, .phase = phase_at(context->pc)};
+    if (leaving.phase.name == PHASE_LEAVING) step_out_of_hook(&leaving);
+    context->pc = next;
+    return 1;
   }
   if (information->number != SIGNAL_FAULT || information->code != NO_PERMISSION ||
       is_in_runtime(context->pc)) {
