@@ -35,7 +35,7 @@ _SECTIONS = {
 
 @dataclass(frozen=True)
 class Output:
-    """The file that the plugin's option `output` names."""
+    """The file that the plugin's option `output`, or `log`, names."""
 
     given: str
     path: str
@@ -79,7 +79,7 @@ class Hook:
                 yield Extent(self._module, begin, end)
 
     def output(self, directory: Path | None) -> Output | None:
-        given = self._options.get("output")
+        given = self._options.get("output") or self._options.get("log")
         return Output(given, os.path.realpath((directory or Path()) / given)) if given else None
 
 

@@ -9,8 +9,10 @@ sent it there, and a call that it makes anywhere else can stand for nobody's.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
+from fcntl import F_GETFD, F_SETFD
 from pathlib import PurePath
 from signal import SIGILL, SIGSEGV
+from termios import TCGETS
 from typing import NamedTuple
 
 from rewritelab.emu.record import Call, Record, Site, quoted
@@ -56,6 +58,7 @@ _MASKED_BY_HOOK = _names("clone clone3 fork vfork")
 
 _SHARED_MEMORY = _names("shmat shmctl")
 _IPC_STAT = "=2"
+_RLIMIT_NOFILE = "=7"
 _SA_SIGINFO, _SA_RESETHAND = 0x4, 0x8000_0000
 
 _LOADER = re.compile(r"ld(64)?(-.*)?\.so(\.\d+)*")
@@ -206,6 +209,8 @@ class SetAside:
             return True
         if name in _ASKS or name in _LOOKS_AT_NAME or name == "rt_sigprocmask":
             return True
+        if part is Part.PLUGIN and _keeps_descriptor_aside(call, own):
+            return True
         if part is Part.RUNTIME and name == "pread64":
             return True
         if part is Part.RUNTIME and name == "rt_tgsigqueueinfo":  # a signal that it held back
@@ -269,6 +274,22 @@ class SetAside:
                 case _ if not field.startswith(self._variables):
                     key.append(field)
         return (*key,)
+
+
+def _keeps_descriptor_aside(call: Call, own: set[str]) -> bool:
+    """What it takes to hold a copy of a descriptor at a number that the program never reaches."""
+    name, arguments = call.name, call.arguments
+    if name == "prlimit64":
+        return arguments[:2] == ("=0", _RLIMIT_NOFILE)
+    if name not in ("fcntl", "ioctl", "close", "fstatfs"):
+        return False
+    command = int(arguments[1][1:], 0) if name in ("fcntl", "ioctl") else None
+    if name == "fcntl" and call.result[0] == "d":
+        own.add(f"n{Descriptor.of(call.result).number}")
+        return True
+    if name == "close" or (name, command) == ("fcntl", F_SETFD):
+        return arguments[0][0] == "d" and f"n{Descriptor.of(arguments[0]).number}" in own
+    return name == "fstatfs" or (name, command) in (("fcntl", F_GETFD), ("ioctl", TCGETS))
 
 
 def _only_looks(call: Call) -> bool:

@@ -16,7 +16,7 @@ from rewritelab.emu.guest import Guest
 from rewritelab.isa import host_isa
 from rewritelab.isa.elf import read_elf
 from rewritelab.isa.sysroots import find_sysroot
-from rewritelab.oracles.completeness import Unhooked
+from rewritelab.oracles.completeness import Bypass, Unhooked
 from rewritelab.oracles.hook import Hook, Part
 from rewritelab.oracles.verification import verify_defense, verify_file
 from rewritelab.rewriters import rewrite
@@ -124,6 +124,20 @@ def test_the_hook_sees_the_calls_that_the_emulator_sees(link, isa, meddling, tmp
     assert listed == {numbers[name]: count for name, count in made.items()}
 
 
+def test_a_site_that_the_hook_misses_is_a_bypass(isa, tmp_path):
+    program, file = caller(isa, "static", "musl"), tmp_path / "hooked"
+    function = next(symbol for symbol in read_elf(program).symbols if symbol.name == "getgid")
+    sites = rewrite(program, HOOK, file).modules[0].manifest.functions
+    (site,) = (s.address for s in sites if 0 <= s.address - function.address < function.size)
+    data, table = file.read_bytes(), read_elf(file).section(".rewritelab.tables.hook")
+    at = data.index(site.to_bytes(8, "little"), table.offset)
+    file.write_bytes(data[:at] + bytes(8) + data[at + 8 :])
+    for compare in ("outputs", "syscalls"):
+        result = verify_file(find_engine("unicorn"), guest_of(program), file, compare=compare)
+        assert result.verdict == "not-applied", result.reason
+        assert result.completeness.bypasses == (Bypass("getgid", 1, str(program), site, "getgid"),)
+
+
 def test_code_written_through_an_alias_is_a_bypass(isa):
     """Its call is one that the comparison of system calls leaves out."""
     result = judge(caller(isa), "alias")
@@ -204,6 +218,22 @@ def test_the_plugins_output_is_set_aside_and_no_other_file(engine, meddling, wor
     assert any("the plugin's output, log," in note for note in result.notes)
     assert judge(program, defense=spec, engine=engine).divergence.path == str(work / "unnamed")
     assert [path.name for path in work.iterdir()] == ["notes"]
+
+
+@pytest.mark.parametrize(
+    ("plugin", "verdict"),
+    [
+        ("trace,output=calls", "equivalent"),
+        ("trace", "different"),
+        ("fault,network=1,seed=1", "equivalent"),
+        ("fault,fd=1,log=failures", "different"),
+    ],
+)
+def test_the_labs_plugins(plugin, verdict):
+    arguments = ("execute", "/proc/self/exe", "varied")
+    result = judge(caller(host_isa()), *arguments, defense=f"{HOOK}:plugin={plugin}")
+    assert result.verdict == verdict, (result.reason, result.divergence)
+    assert result.completeness.bypassed == 0
 
 
 def test_rewrite_speaks_of_sites(tmp_path):
