@@ -279,6 +279,8 @@ class SetAside:
 def _keeps_descriptor_aside(call: Call, own: set[str]) -> bool:
     """What it takes to hold a copy of a descriptor at a number that the program never reaches."""
     name, arguments = call.name, call.arguments
+    if call.result == "=-1 EBADF":
+        return True
     if name == "prlimit64":
         return arguments[:2] == ("=0", _RLIMIT_NOFILE)
     if name not in ("fcntl", "ioctl", "close", "fstatfs"):
