@@ -64,7 +64,7 @@ void Recorder::tally(const Thread& thread, const Origin& site,
   if (site.module.empty()) {
     const Region* region = thread.memory().region_at(site.offset);
     if (region != nullptr && region->name) key.memory = region->name->path;
-    key.sender = Relays::latest(thread.trail, thread.memory());
+    key.sender = thread.trail.latest();
   }
   // Code that is made again and again would have no end of sites, and a fuzzer none of numbers.
   if (tally.size() >= kMostTallied && !tally.contains(key)) {

@@ -11,7 +11,7 @@ namespace rewritelab::emu {
 Extents::Stretch Extents::stretch_at(const Origin& place) {
   const auto [known, is_new] = real_paths_.try_emplace(place.module);
   if (char path[PATH_MAX]; is_new && realpath(place.module.c_str(), path)) known->second = path;
-  Stretch outside{0, ~uint64_t{0}, false};
+  Stretch outside{0, ~uint64_t{0}, false, &known->first};
   for (const Options::Extent& extent : extents_) {
     if (extent.module != known->second) continue;
     if (extent.end <= place.offset) {
@@ -19,7 +19,7 @@ Extents::Stretch Extents::stretch_at(const Origin& place) {
     } else if (extent.begin > place.offset) {
       outside.end = std::min(outside.end, extent.begin);
     } else {
-      return {extent.begin, extent.end, true};
+      return {extent.begin, extent.end, true, &known->first};
     }
   }
   return outside;
@@ -43,15 +43,17 @@ Relays::Known Relays::classify(const AddressSpace& memory, uint64_t address) {
   const Region* region = memory.region_at(address);
   if (region == nullptr) return {};
   const Origin origin = origin_of(memory, address);
-  uint64_t before = address - region->start, after = region->end - address;
-  Kind kind = Kind::anonymous;
-  if (!origin.module.empty()) {
-    const Extents::Stretch stretch = extents_.stretch_at(origin);
-    before = std::min(before, origin.offset - stretch.begin);
-    after = std::min(after, stretch.end - origin.offset);
-    kind = stretch.inside ? Kind::relay : Kind::file;
-  }
-  return {memory.code_version(), address - before, before + after, kind};
+  if (origin.module.empty())
+    return {memory.code_version(), region->start, region->end - region->start};
+  const Extents::Stretch stretch = extents_.stretch_at(origin);
+  const uint64_t before = std::min(address - region->start, origin.offset - stretch.begin);
+  const uint64_t after = std::min(region->end - address, stretch.end - origin.offset);
+  return {.code_version = memory.code_version(),
+          .begin = address - before,
+          .size = before + after,
+          .module = stretch.module,
+          .offset = origin.offset - before,
+          .is_relay = stretch.inside};
 }
 
 std::optional<Origin> Relays::replaced_call(const Trail& trail, AddressSpace& memory) {
@@ -76,11 +78,6 @@ std::optional<Origin> Relays::replaced_call(Trail::Block block, AddressSpace& me
       return Origin{std::move(origin.module), origin.offset + at};
   }
   return std::nullopt;
-}
-
-Origin Relays::latest(const Trail& trail, const AddressSpace& memory) {
-  const Trail::Steps& steps = trail.steps_;
-  return origin_of(memory, steps.in_relay != 0 ? steps.in_relay : steps.outside[0].address);
 }
 
 }  // namespace rewritelab::emu

@@ -1,7 +1,7 @@
 // Where a thread last ran before it entered a relay: code that makes system calls for other code.
 //
 // Only code in mapped files leaves a trail, so whatever anonymous code lies on the way is passed
-// over. Addresses are kept as they are, and looked up only when a call is made.
+// over.
 #pragma once
 
 #include <array>
@@ -24,6 +24,7 @@ class Extents {
   struct Stretch {
     uint64_t begin, end;
     bool inside;
+    const std::string* module;  // the place's, which lasts as long as these extents
   };
   Stretch stretch_at(const Origin& place);
 
@@ -37,6 +38,10 @@ class Trail {
   // A signal's handler leaves no trail in the code that it interrupts. `stack` is that code's.
   void enter_handler(uint64_t stack);
   void leave_handler(uint64_t stack);
+  // The latest block in any file, a relay included.
+  Origin latest() const {
+    return steps_.module != nullptr ? Origin{*steps_.module, steps_.offset} : Origin{};
+  }
 
  private:
   friend class Relays;
@@ -46,7 +51,10 @@ class Trail {
   };
   struct Steps {
     std::array<Block, 2> outside;  // the latest first; a short jump may lead to a long one
-    uint64_t in_relay = 0;         // the latest block, unless one outside came after it
+    bool in_relay = false;
+    // The latest block in any file, which may be unmapped by the time that it is asked for.
+    const std::string* module = nullptr;
+    uint64_t offset = 0;
   };
 
   Steps steps_;
@@ -64,24 +72,24 @@ class Relays {
     Known& known = known_[(address >> kPageShift) % known_.size()];
     if (known.code_version != memory.code_version() || address - known.begin >= known.size)
       known = classify(memory, address);
+    if (known.module == nullptr) return;
     Trail::Steps& steps = trail.steps_;
-    if (known.kind == Kind::relay) {
-      steps.in_relay = address;
-    } else if (known.kind == Kind::file) {
-      steps = {{{{address, size}, steps.in_relay != 0 ? Trail::Block{} : steps.outside[0]}}};
-    }
+    if (!known.is_relay)
+      steps.outside = {{{address, size}, steps.in_relay ? Trail::Block{} : steps.outside[0]}};
+    steps.in_relay = known.is_relay;
+    steps.module = known.module;
+    steps.offset = known.offset + (address - known.begin);
   }
 
   // The system-call instruction that its file has, and memory no longer has, at the trail's end.
   std::optional<Origin> replaced_call(const Trail& trail, AddressSpace& memory);
-  // The latest block in any file, a relay included.
-  static Origin latest(const Trail& trail, const AddressSpace& memory);
 
  private:
-  enum class Kind : uint8_t { anonymous, file, relay };
   struct Known {
     uint64_t code_version = 0, begin = 0, size = 0;
-    Kind kind = Kind::anonymous;
+    const std::string* module = nullptr;  // null for anonymous memory
+    uint64_t offset = 0;                  // of `begin`
+    bool is_relay = false;
   };
 
   Known classify(const AddressSpace& memory, uint64_t address);
