@@ -59,6 +59,12 @@ class Completeness:
 
 def check_completeness(tallies: Sequence[Tally], locator: Locator) -> Completeness:
     hook_of = cache(_read_hook)
+
+    def part_at(site: Site | None) -> Part | None:
+        """mvx's followers run the hook of a file that they map and never execute."""
+        hook = hook_of(site.module) if site else None
+        return hook.part_at(site) if hook and site else None
+
     hooked = own = 0
     unhooked: Counter[str] = Counter()
     missed: Counter[tuple[str, Site, str]] = Counter()
@@ -66,10 +72,12 @@ def check_completeness(tallies: Sequence[Tally], locator: Locator) -> Completene
         hook = hook_of(tally.program)
         if hook is None:
             unhooked[tally.program_name] += tally.calls
-        elif (part := hook.part_at(tally.site)) is Part.PERFORMER:
+        elif (part := part_at(tally.site)) is Part.PERFORMER:
             hooked += tally.calls
-        elif part or (tally.memory == _VDSO and tally.sender and hook.part_at(tally.sender)):
+        elif part or (tally.memory == _VDSO and part_at(tally.sender)):
             own += tally.calls
+        elif hook.has_followers and part_at(tally.sender) is Part.PLUGIN:
+            own += tally.calls  # a copy of the plugin's code maps that file
         else:
             missed[tally.name, tally.site, tally.memory] += tally.calls
     bypasses = (_bypass(*key, count, locator) for key, count in missed.items())

@@ -58,6 +58,11 @@ class Hook:
     def of(cls, elf: ElfFile) -> "Hook | None":
         return cls(elf) if elf.section(f"{ADDED_CODE}.hook") else None
 
+    @property
+    def has_followers(self) -> bool:
+        """Whether several processes run the program, so that its calls are spread among them."""
+        return self._options.get("plugin") == "mvx"
+
     def part_at(self, site: Site) -> Part | None:
         if not site.module or self._real(site.module) != self._module:
             return None

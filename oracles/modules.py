@@ -96,6 +96,9 @@ class Modules:
         others = sorted(
             ran - {os.path.realpath(e.path) for e in (self._candidate.program, *libraries)}
         )
+        # Each of mvx's variants has rewritten libraries of its own, further down.
+        folders = self._candidate.folders
+        others = [path for path in others if not any(map(Path(path).is_relative_to, folders))]
         for library in libraries:
             name = library.path.name
             for path in others:

@@ -131,6 +131,9 @@ def verify(
             )
         except Refusal as refusal:
             return [replace(each, verdict=Verdict.REFUSED, reason=str(refusal)) for each in results]
+        has_followers = bool(candidate.hook and candidate.hook.has_followers)
+        if has_followers and compare is None:
+            results = [replace(each, compared="outputs") for each in results]
         first: tuple[str, Observation] | None = None
         for index, engine in enumerate(engines):
             stage = make_stage(engine, guest, stdin, (original, candidate), space)
@@ -140,6 +143,8 @@ def verify(
                     f"{engine.name} cannot record system calls;"
                     " use --engine unicorn or --compare outputs"
                 )
+            if compare == "syscalls" and has_followers:
+                obstacle = "mvx spreads the calls over several processes; use --compare outputs"
             if _has_aslr(candidate.program) and engine.starts_through_loader(guest, original.isa):
                 obstacle = obstacle or (
                     f"{engine.name} starts it through the sysroot's loader, where aslr cannot act;"

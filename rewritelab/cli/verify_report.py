@@ -144,7 +144,10 @@ def _coverage(coverage: Coverage) -> Iterator[str]:
 
 def _notes(result: Verification) -> Iterator[str]:
     yield from result.notes
-    if result.rewritten and result.rewritten.record and result.compared == "outputs":
+    could_compare = (
+        result.rewritten and result.rewritten.record and "plugin=mvx" not in result.defense
+    )
+    if could_compare and result.compared == "outputs":
         yield "this compares outputs only; --compare syscalls asks for the system calls too"
     runs = [run for run in (result.original, result.rewritten) if run]
     if denied := sorted(set(chain.from_iterable(run.denied for run in runs))):

@@ -18,7 +18,7 @@ from rewritelab.isa.elf import read_elf
 from rewritelab.isa.sysroots import find_sysroot
 from rewritelab.oracles.completeness import Bypass, Unhooked
 from rewritelab.oracles.hook import Hook, Part
-from rewritelab.oracles.verification import verify_defense, verify_file
+from rewritelab.oracles.verification import verify, verify_defense, verify_file
 from rewritelab.rewriters import rewrite
 from tests.support.commands import lab
 from tests.support.debian import debian_root
@@ -234,6 +234,16 @@ def test_the_labs_plugins(plugin, verdict):
     result = judge(caller(host_isa()), *arguments, defense=f"{HOOK}:plugin={plugin}")
     assert result.verdict == verdict, (result.reason, result.divergence)
     assert result.completeness.bypassed == 0
+
+
+@pytest.mark.parametrize("options", ["", ",variants=none/aslr"])
+def test_mvx_is_judged_by_outputs_and_completeness(options):
+    guest, spec = guest_of(caller(host_isa())), f"{HOOK}:plugin=mvx{options}"
+    (usual,), (strict,) = (
+        verify([find_engine("unicorn")], guest, spec, compare=how) for how in (None, "syscalls")
+    )
+    assert (usual.verdict, usual.compared) == ("equivalent", "outputs"), usual.reason
+    assert (usual.completeness.bypassed, strict.verdict) == (0, "untestable")
 
 
 def test_rewrite_speaks_of_sites(tmp_path):
