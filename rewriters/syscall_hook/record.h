@@ -13,14 +13,15 @@ enum {
   SITE_IS_DOUBTFUL = 1,     // the runtime is to judge whether it is code
   SITE_STANDS_ALONE = 2,    // the bytes around it belong to another defense
   SITE_IS_DEFENSES = 4,     // in that defense's runtime
-  SITE_MAY_BE_ENTERED = 8,  // other code leads to it, or to an instruction just before
+  SITE_MAY_BE_ENTERED = 8,  // by ways that following its function does not find
 };
 
 // In the order of their addresses.
 struct listed_site {
   uint64_t address;
   uint32_t before, after;  // the bytes of its function on either side of the address
-  uint64_t flags;
+  uint32_t flags;
+  uint32_t closed;  // so many bytes before it, and itself, are entered only at their start
 };
 
 enum { UNHOOKED_QUIET, UNHOOKED_WARN, UNHOOKED_STOP };

@@ -32,11 +32,12 @@ listed_site certain_site(const Module& module, Index index) {
   if (function == nullptr) return {address, 0, listing[index].size, SITE_STANDS_ALONE};
   listed_site site{address, static_cast<uint32_t>(address - listing.address(function->begin)),
                    static_cast<uint32_t>(listing.end(function->end - 1) - address), 0};
-  for (Index at = index; at > function->begin && index - at < kLongestWindow; --at) {
-    if (listing[at].has(kBranchTarget | kCalled | kAddressTaken | kLabel | kLandingPad)) {
-      site.flags |= SITE_MAY_BE_ENTERED;
-    }
+  Index first = index;
+  while (first > function->begin && index - first < kLongestWindow &&
+         !listing[first].has(kBranchTarget | kCalled | kAddressTaken | kLabel | kLandingPad)) {
+    --first;
   }
+  site.closed = address - listing.address(first);
   return site;
 }
 
@@ -83,7 +84,7 @@ void add_sites_of_moved_code(const isa::Elf& moved, Sites& sites) {
     const bool is_own = at < own.address + own.bytes.size();
     if (instruction.flow == Flow::kSyscall ||
         (bodies_stay && architecture.reads_counter(instruction.view()))) {
-      const uint64_t flags = SITE_STANDS_ALONE | (is_own ? SITE_IS_DEFENSES : 0);
+      const uint32_t flags = SITE_STANDS_ALONE | (is_own ? SITE_IS_DEFENSES : 0);
       sites.listed.push_back({at, 0, instruction.size, flags});
     }
     at += instruction.size;

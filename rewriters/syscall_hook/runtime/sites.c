@@ -232,6 +232,10 @@ struct sites listed_sites(const struct listed_site* list, size_t count, uintptr_
       explore_site(site, address);
     }
     site->verdict = IS_CODE;
+    for (unsigned i = 0, size = 0; i < MOST_BEFORE; ++i) {
+      size += site->before[i];
+      if (size > listed->closed) site->before[i] = 0;
+    }
   }
   return found;
 }
