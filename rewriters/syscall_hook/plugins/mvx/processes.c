@@ -118,9 +118,11 @@ static void enter_process(const struct rewritelab_call* call, long flags) {
     self->socket = parent.received - 1;
   }
   join_team(birth.team_number);
+  const long word = call->arguments[CLONE_CHILD_ARGUMENT];
+  if (flags & CLONE_CHILD_CLEARTID) running()->cleared_word = word;
   if (is_leader()) return;
   report_to_watcher();
-  if (flags & CLONE_CHILD_SETTID) *(int*)call->arguments[CLONE_CHILD_ARGUMENT] = running()->id;
+  if (flags & CLONE_CHILD_SETTID) *(int*)word = running()->id;
 }
 
 void rewritelab_on_child(const struct rewritelab_call* clone) {
