@@ -78,7 +78,7 @@ ALIKE = ("chance", "large_transfers", "children", "timed_signals", "racing_threa
 @every_engine
 @pytest.mark.parametrize("defense", [f"{MVX},followers=2", APART])
 def test_variants_act_as_one_program(protected, defense, engine, isa, tmp_path):
-    deeds = ("effects", *ALIKE, "all_descriptors")
+    deeds = ("effects", *ALIKE, "all_descriptors", "shared_file")
     seen = run(engine, tmp_path, protected(defense, isa), *deeds, stdin=b"one\ntwo\n")
     assert_ok(seen)
     assert (tmp_path / "log").read_bytes() == b"one\n"
@@ -153,9 +153,9 @@ def test_a_variant_that_hangs(protected, engine, deed, report, tmp_path):
 @pytest.mark.parametrize(
     ("deed", "words"),
     [
-        ("shared_file", "shared mapping of a file"),
         ("segment", "shmat(-1, ..., 0) is not supported"),
-        ("shared_race", "memory that processes share"),
+        ("shared_race", "shared memory is not replayed"),
+        pytest.param("spinning_thread", "does it spin", marks=FULL),
         ("waits_for_handler", "the program makes none"),
     ],
 )

@@ -69,6 +69,15 @@ static void large_transfers(void) {
   REQUIRE(mapped != MAP_FAILED && memcmp(mapped, large, LARGE) == 0);
 }
 
+static void shared_file(void) {
+  const int file = open("shared", O_RDWR | O_CREAT | O_TRUNC, 0600);
+  REQUIRE(ftruncate(file, 8192) == 0);
+  volatile char* bytes = mmap(NULL, 16384, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  for (int i = 0; i < 5; ++i) ++bytes[5000], sched_yield();
+  char stored = 0;
+  REQUIRE(bytes[5000] == 5 && pread(file, &stored, 1, 5000) == 1 && stored == 5);
+}
+
 static void children(void) {
   REQUIRE(waitpid(-1, NULL, __WALL) == -1 && errno == ECHILD);
   for (int n = 1; n <= 3; ++n) {
@@ -176,15 +185,17 @@ static void thread_diverges(void) {
 
 // ---- These are beyond mvx.
 
-static void shared_file(void) {
-  const int file = open("file", O_RDWR | O_CREAT, 0600);
-  REQUIRE(mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0) != MAP_FAILED);
-}
 static void segment(void) { shmat(-1, NULL, 0); }
 static void shared_race(void) {
   REQUIRE(mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0) != NULL);
   if (fork() == 0) _exit(0);
   other_value();
+}
+static void* spin_in_thread(void* unused) { return spin(), unused; }
+static void spinning_thread(void) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, spin_in_thread, NULL);
+  usleep(100000);
 }
 static void waits_for_handler(void) {
   signal(SIGALRM, tick);
@@ -221,7 +232,7 @@ static const struct {
     DEED(shared_file),
     DEED(segment),
     DEED(thread_diverges),
-    DEED(shared_race),
+    DEED(shared_race), DEED(spinning_thread),
     DEED(waits_for_handler),
 };
 

@@ -101,14 +101,25 @@ long map_file(struct rewritelab_call* call) {
   const int descriptor = (int)call->arguments[4];
   const long result = rewritelab_perform(call);
   if (is_failure(result)) return result;
-  if (is_shared && call->arguments[2] & PROT_WRITE)
-    give_up_at_call("stores to a shared mapping of a file can be neither compared nor replayed");
   self->is_racy |= is_shared && (OWN(fcntl, descriptor, F_GETFL) & O_ACCMODE) == O_RDWR;
   send_descriptor(descriptor);
   return result;
 }
 
-// Privately, so that not even mprotect lets a follower change the file.
+// The leader must not store to the file until each follower has a copy of every page.
+void copy_shared_pages(const struct rewritelab_call* call, uintptr_t place) {
+  enum { SMALLEST_PAGE = 4096 };
+  if (!(call->arguments[3] & MAP_SHARED && call->arguments[2] & PROT_WRITE)) return;
+  char byte = 0;
+  for (size_t at = 0; !is_leader() && at < (size_t)call->arguments[1]; at += SMALLEST_PAGE) {
+    if (!fetch(&byte, place + at, 1)) break;  // the file ends here
+    *(volatile char*)(place + at) = byte;
+  }
+  acknowledge();
+  end_answer();
+}
+
+// Privately, so that only the leader's stores reach the file.
 long map_file_too(struct rewritelab_call* call) {
   struct thread* thread = running();
   if (thread->received == 0) thread->received = receive_descriptor() + 1;

@@ -143,8 +143,10 @@ static bool finish(struct call call) {
   } else if (!is_leader()) {
     result = follow(call, result);
   }
-  if (result != REWRITELAB_RESTART) running()->result = result;
-  return result != REWRITELAB_RESTART;
+  if (result == REWRITELAB_RESTART) return false;
+  if (id == CALL_mmap) copy_shared_pages(call.raw, result);
+  running()->result = result;
+  return true;
 }
 
 long rewritelab_on_call(struct rewritelab_call* raw) {

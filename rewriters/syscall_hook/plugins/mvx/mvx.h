@@ -209,6 +209,7 @@ void send_descriptor(int descriptor);
 int receive_descriptor(void);
 long map_file(struct rewritelab_call* call);
 long map_file_too(struct rewritelab_call* call);
+void copy_shared_pages(const struct rewritelab_call* call, uintptr_t place);
 
 // signals.c. Those that return bool give false if the call must be restarted.
 bool settle_actions(struct rewritelab_call* call);

@@ -161,7 +161,7 @@ static NORETURN void diverge(int follower, const struct line* difference) {
     give_up(line.text);
   }
   if (self->is_racy) {
-    add(&line, "memory that processes share is not replayed, which may be why ");
+    add(&line, "shared memory is not replayed, which may be why ");
     add(&line, difference->text);
     give_up(line.text);
   }
