@@ -10,6 +10,8 @@
 #include <sys/epoll.h>
 #include <time.h>
 
+#include "freestanding.h"
+#include "rewriters/syscall_hook/plugins/fault/loading.h"
 #include "rewriters/syscall_hook/plugins/journal/journal.h"
 
 enum family { NO_FAMILY, DEVICE, FD, NETWORK, PROCESS, MEMORY, FAMILIES };
@@ -27,7 +29,6 @@ static const struct failure {
 static uint64_t chances[FAMILIES];  // out of CERTAIN
 static uint64_t seed;
 static bool active;
-static _Atomic bool loaded;
 
 // Gives the digits as a whole number, after scaling a fraction by `one`.
 static uint64_t parse_number(const char* text, uint64_t one) {
@@ -70,18 +71,9 @@ static void tell_seed(void) {
   if (rewritelab_option("seed") == NULL) SYSTEM(write, 2, line.text, line.length);
 }
 
-typedef int start_function(long, long, long, long, long, long, long);
-static start_function* start_main;
-
-// musl's loader is also its C library, so only this tells the loader's calls from the program's.
-static int note_start(long a, long b, long c, long d, long e, long f, long g) {
-  loaded = true;
-  return start_main(a, b, c, d, e, f, g);
-}
-
 void rewritelab_on_start(int argc, char** argv, char** environment) {
   static const char* const names[FAMILIES] = {"", "device", "fd", "network", "process", "memory"};
-  (void)argc, (void)argv, (void)environment;
+  (void)argc, (void)argv;
   for (int family = DEVICE; family < FAMILIES; ++family) {
     const char* option = rewritelab_option(names[family]);
     if (option != NULL) chances[family] = parse_number(option, CERTAIN);
@@ -90,8 +82,7 @@ void rewritelab_on_start(int argc, char** argv, char** environment) {
   const char* log = rewritelab_option("log");
   if (!active && log == NULL) return;
   const char* startup = rewritelab_option("startup");
-  loaded = startup != NULL && *startup == 'f';
-  if (!loaded) rewritelab_hook_function(NULL, "__libc_start_main", note_start, (void**)&start_main);
+  if (startup == NULL || strcmp(startup, "spare") == 0) watch_loading(environment);
   if (resume_journal((const char*[]){"plugin", "log", "seed", NULL}, &seed)) return;
   if (log != NULL) open_journal("fault", log);
   const char* given = rewritelab_option("seed");
@@ -157,9 +148,7 @@ __attribute__((noinline)) static void log_failure(struct thread* self,
 }
 
 static bool is_spared(const struct rewritelab_call* call) {
-  if (call->flags & (REWRITELAB_FROM_DEFENSE | REWRITELAB_FROM_VDSO)) return true;
-  if (!loaded && !(call->flags & REWRITELAB_FROM_LOADER)) loaded = true;
-  return !loaded;
+  return (call->flags & (REWRITELAB_FROM_DEFENSE | REWRITELAB_FROM_VDSO)) || is_loading(call);
 }
 
 long rewritelab_on_call(struct rewritelab_call* call) {

@@ -297,6 +297,7 @@ void put_exit(struct line* line, struct shown_call* shown, long result) {
     return put_error(line, (int)-result);
   }
   switch (shown->signature->id) {
+    case CALL_rt_sigtimedwait: return PRINT(line, "%d (%v)", result, TYPE_SIGNAL, result);
     case CALL_fcntl: return put_fcntl_result(line, (int)shown->call->arguments[1], result);
     case CALL_poll:
     case CALL_ppoll:
