@@ -20,8 +20,10 @@ from rewritelab.isa.sysroots import find_sysroot, resolve_inside
 from rewritelab.rewriters import parse_defense, read_manifest, rewrite
 from tests.corpus.inputs import ARGUMENTS, write_inputs
 from tests.corpus.test_corpus import PROGRAMS, SAMPLE
+from tests.emu import test_debian as served
 from tests.support.debian import debian_root
 from tests.support.engines import each_engine_once, every_engine
+from tests.support.guests import current_debian
 from tests.support.running import eventually, processes_in
 from tests.support.toolchains import compile_guest
 from tests.support.victims import WINS, ending, judge
@@ -153,6 +155,7 @@ def test_a_variant_that_hangs(protected, engine, deed, report, tmp_path):
 @pytest.mark.parametrize(
     ("deed", "words"),
     [
+        ("shared_file forks", "would not share a writable mapping"),
         ("segment", "shmat(-1, ..., 0) is not supported"),
         ("shared_race", "shared memory is not replayed"),
         pytest.param("spinning_thread", "does it spin", marks=FULL),
@@ -160,7 +163,7 @@ def test_a_variant_that_hangs(protected, engine, deed, report, tmp_path):
     ],
 )
 def test_what_is_not_supported_is_no_verdict(protected, deed, words, tmp_path):
-    assert_given_up(run("native", tmp_path, protected(IMPATIENT, host_isa()), deed), words)
+    assert_given_up(run("native", tmp_path, protected(IMPATIENT, host_isa()), *deed.split()), words)
 
 
 @pytest.mark.parametrize("engine", ["native", "qemu"])
@@ -265,3 +268,25 @@ def test_debian(package, command, defense, isa, tmp_path):
         endings.append((seen.status, seen.stderr, seen.stdout, files))
     assert endings[1] == endings[0]
     assert endings[0][0] == 0
+
+
+@FULL
+@every_engine
+def test_a_static_go_program(engine, isa, tmp_path):
+    rewrite(current_debian(isa) / "usr/bin/shfmt", MVX, tmp_path / "shfmt")
+    script = b"if true;then\necho 'hi'|cat\nfi\n" * 3000
+    seen = run(engine, tmp_path, tmp_path / "shfmt", "-i", "1", stdin=script)
+    assert (seen.stderr, seen.stdout) == (b"", b"if true; then\n echo 'hi' | cat\nfi\n" * 3000)
+
+
+@FULL
+def test_nginx_as_a_daemon_with_workers(isa, tmp_path):
+    """On the emulator, whose loopback address is the run's own."""
+    root = debian_root(isa, *served.PACKAGES)
+    rewrite(root / "usr/sbin/nginx", APART, tmp_path / "nginx", sysroot=root)
+    shutil.copy(served.WORK / "nginx.conf", tmp_path)
+    (tmp_path / "index.html").write_bytes(served.words())
+    script = (served.WORK / "serve.sh").read_text().replace("/usr/sbin/nginx", "./nginx")
+    seen = served.run("unicorn", isa, "dash", "-c", script, directory=tmp_path)
+    assert (seen.stderr, seen.status, seen.limit) == (b"", 0, None)
+    assert seen.stdout.endswith(served.words())

@@ -185,6 +185,7 @@ static void thread_diverges(void) {
 
 // ---- These are beyond mvx.
 
+static void forks(void) { REQUIRE(fork() >= 0); }
 static void segment(void) { shmat(-1, NULL, 0); }
 static void shared_race(void) {
   REQUIRE(mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0) != NULL);
@@ -231,8 +232,10 @@ static const struct {
     DEED(follower_dies_unseen),
     DEED(shared_file),
     DEED(segment),
+    DEED(forks),
     DEED(thread_diverges),
-    DEED(shared_race), DEED(spinning_thread),
+    DEED(shared_race),
+    DEED(spinning_thread),
     DEED(waits_for_handler),
 };
 

@@ -110,6 +110,8 @@ long map_file(struct rewritelab_call* call) {
 void copy_shared_pages(const struct rewritelab_call* call, uintptr_t place) {
   enum { SMALLEST_PAGE = 4096 };
   if (!(call->arguments[3] & MAP_SHARED && call->arguments[2] & PROT_WRITE)) return;
+  if (self->copy_count == MOST_COPIES) give_up("it can keep 64 files mapped shared and writable");
+  self->copies[self->copy_count++] = place;
   char byte = 0;
   for (size_t at = 0; !is_leader() && at < (size_t)call->arguments[1]; at += SMALLEST_PAGE) {
     if (!fetch(&byte, place + at, 1)) break;  // the file ends here
@@ -117,6 +119,12 @@ void copy_shared_pages(const struct rewritelab_call* call, uintptr_t place) {
   }
   acknowledge();
   end_answer();
+}
+
+void forget_copies(uintptr_t begin, size_t size) {
+  for (int i = self->copy_count; i-- > 0;) {
+    if (self->copies[i] - begin < size) self->copies[i] = self->copies[--self->copy_count];
+  }
 }
 
 // Privately, so that only the leader's stores reach the file.

@@ -24,6 +24,7 @@ static long perform_in_each(struct call call) {
   switch (call.signature->id) {
     case CALL_rt_sigaction: return change_action(call.raw);
     case CALL_set_robust_list: running()->robust_list = arguments[0]; break;
+    case CALL_munmap: forget_copies(arguments[0], arguments[1]); break;
     case CALL_mmap: self->has_shared_memory |= (arguments[3] & MAP_SHARED) != 0; break;
     default: break;
   }

@@ -22,7 +22,7 @@
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 #define NORETURN __attribute__((noreturn))
 
-enum { MOST_TEAMS = 512, MOST_THREADS = 256, MOST_NOTES = 128 };
+enum { MOST_TEAMS = 512, MOST_THREADS = 256, MOST_NOTES = 128, MOST_COPIES = 64 };
 enum { WINDOW = 65536, REMARK_SIZE = 160, TICKS_PER_SECOND = 10 };
 enum { SIGNAL_CHILD = 17, POKE = SIGNAL_BAD_CALL };
 // The plugin catches these even if the program does not.
@@ -99,6 +99,8 @@ struct variant {
   int index;  // 0 in the leader
   int socket, registry, parent;
   bool has_shared_memory, is_racy;
+  int copy_count;
+  uintptr_t copies[MOST_COPIES];  // the files that are mapped shared and writable
   uint64_t known_actions, unsettled_actions;
   struct signal_action actions[LAST_SIGNAL + 1];
 
@@ -210,6 +212,7 @@ int receive_descriptor(void);
 long map_file(struct rewritelab_call* call);
 long map_file_too(struct rewritelab_call* call);
 void copy_shared_pages(const struct rewritelab_call* call, uintptr_t place);
+void forget_copies(uintptr_t begin, size_t size);
 
 // signals.c. Those that return bool give false if the call must be restarted.
 bool settle_actions(struct rewritelab_call* call);

@@ -94,6 +94,8 @@ long prepare_process(struct call call) {
       (flags & (CLONE_VM | CLONE_VFORK)) == CLONE_VM) {
     give_up_at_call("a child must be a thread, or a process as from fork or vfork");
   }
+  if (!(flags & CLONE_VM) && self->copy_count != 0)
+    give_up_at_call("followers would not share a writable mapping of a file with their children");
   int ends[2];
   if (make_sockets(ends) != 0) give_up("it needs two descriptors to fork; raise ulimit -n");
   send_descriptor(ends[1]);
