@@ -1,6 +1,5 @@
 """What syscall-hook costs natively, and its size: .venv/bin/python -m tests.bench.hooks"""
 
-import os
 import tempfile
 from pathlib import Path
 
@@ -93,12 +92,12 @@ def sqlite3(options, folder):
     root, jobs = real_programs(host_isa())
     program = with_local_loader(jobs["sqlite3"][0], root, folder)
     pair = (program, hooked(program, folder, sysroot=root))
-    environment = {**os.environ, "LD_LIBRARY_PATH": str(root / "usr/lib" / host_isa().triple)}
+    prefix = ("env", f"LD_LIBRARY_PATH={root}/usr/lib/{host_isa().triple}")
     print_heading("sqlite3 under identity", "work", "plain, s", "ratio", "target: 1.03")
     work = {"a join in memory": (":memory:", SQL), "2,500 transactions": ("data.db", TRANSACTIONS)}
     for name, arguments in work.items():
-        commands = {file: [file, *arguments] for file in pair}
-        plain, ours = take_turns(commands, 5 * options.rounds, cwd=folder, env=environment).values()
+        commands = {file: [*prefix, file, *arguments] for file in pair}
+        plain, ours = take_turns(commands, 5 * options.rounds, cwd=folder).values()
         assert len({sample.output for sample in plain + ours}) == 1, "the outputs differ"
         relative = ratio(seconds(ours), seconds(plain))
         print_row(name, seconds(plain), relative, verdict(relative.median <= 1.03))
