@@ -7,6 +7,7 @@ import pytest
 from rewritelab.isa import host_isa
 from tests.support.cache import ROOT
 from tests.support.commands import lab
+from tests.support.debian import debian_root
 from tests.support.engines import every_engine
 from tests.support.plugins import assert_prints, built_plugin, each_musl, hooked, run_hooked
 from tests.support.toolchains import compile_guest
@@ -30,7 +31,14 @@ def test_without_a_library(engine, isa, tmp_path):
 
 @each_musl
 @every_engine
-@pytest.mark.parametrize("source", ["steering.c", "steering_zpoline.c", "steering_svc_hook.c"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "steering_zpoline.c",
+        "steering_svc_hook.c",
+        pytest.param("steering.c", marks=pytest.mark.full),
+    ],
+)
 def test_with_a_library(source, engine, isa, musl, tmp_path):
     check_steering(built_plugin(source, isa, musl=musl), engine, isa, tmp_path, ",value=31")
 
@@ -41,6 +49,15 @@ def test_sabre(engine, isa, musl, tmp_path):
     plugin = built_plugin("steering_sabre.c", isa, musl=musl)
     left_out = ["sabre_vdso"] if engine == "qemu" else []  # it gives programs no vDSO
     check_steering(plugin, engine, isa, tmp_path, ",args=-v 31  'two words'", left_out)
+
+
+def test_sabre_sees_a_loader_that_is_the_library_too(tmp_path):
+    isa = host_isa()
+    program = compile_guest("plugins/steered.c", isa, libc="musl", link="pie")
+    root = debian_root(isa, "musl-dev")
+    plugin = built_plugin("steering_sabre.c", isa)
+    protected = hooked(program, plugin, tmp_path, ",args=-v 31 'two words'", root)
+    assert_prints(run_hooked("unicorn", protected, "replaced", "option", sysroot=root), "ok\n")
 
 
 FIRST_ZPOLINE = """

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from rewritelab.isa import host_isa
+from rewritelab.rewriters import rewrite
 from tests.emu.differences import cases_set_aside
 from tests.support.commands import stock_qemu
 from tests.support.engines import every_engine
@@ -91,3 +92,17 @@ def test_a_go_program(isa, musl, tmp_path):
     engine = "native" if isa == host_isa() else "qemu"
     assert expected
     assert_prints(run_hooked(engine, protected, "a.sh", sysroot=root), expected)
+
+
+@pytest.mark.full
+@every_engine
+@pytest.mark.parametrize("defense", ["aslr", "fine-aslr", "shadow-stack"])
+def test_on_top_of_another_defense(defense, engine, isa, tmp_path):
+    program = compile_guest("machine_state.c", isa, link="static-pie", libc="musl")
+    protected = tmp_path / "out"
+    rewrite(
+        program, f"{defense}+syscall-hook:plugin={built_plugin('library_user.c', isa)}", protected
+    )
+    assert_prints(
+        run_hooked(engine, protected, "across_a_system_call", "across_a_thread_switch"), "ok\n"
+    )
