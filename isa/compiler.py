@@ -140,7 +140,7 @@ def private_library_headers(isa: Isa) -> list[Path]:
 def intermediate_code(sources: Sequence[Path], isa: Isa, *, flags: Sequence[str] = ()) -> list[str]:
     """LLVM's text for each of the sources that is C. No C library is built for it."""
     _check_sources(sources)
-    command = [*_compiler(isa, False, flags, None), "-S", "-emit-llvm", "-o", "-"]
+    command = [*_compiler(isa, False, flags, None), "-fhosted", "-S", "-emit-llvm", "-o", "-"]
     runs = (_zig(*command, _operand(source)) for source in sources if source.suffix == ".c")
     return [run.stdout.decode(errors="replace") for run in runs]
 
@@ -224,7 +224,8 @@ def _zig(*arguments: str | Path) -> subprocess.CompletedProcess[bytes]:
     if run.returncode:
         lines = run.stderr.decode(errors="replace").splitlines() or ["the compiler failed"]
         message = next((line for line in lines if "error" in line), lines[0])
-        if arguments[0] != "cc" and ("file not found" in message or "undefined sym" in message):
+        hosted = arguments[0] == "cc" or "-fhosted" in arguments
+        if not hosted and ("file not found" in message or "undefined sym" in message):
             message += "; if that is part of the C library, add --libc"
         raise CompileError(message)
     return run

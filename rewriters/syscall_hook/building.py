@@ -48,21 +48,17 @@ def compile_if_plugin(
     sources: Sequence[Path], isa: Isa, *, flags: Sequence[str] = (), libc: bool = False
 ) -> compiler.Compiled | None:
     """None unless the sources have no main, and have an entry point or name our header."""
-
-    def mention(*names: str) -> bool:
-        return any(name.encode() in read_file(source) for source in sources for name in names)
-
     try:
         functions = _functions(sources, isa, flags)
     except compiler.CompileError:
-        if mention(_HEADER, *ENTRY_POINTS.values()):
+        if _mention(sources, _HEADER, *ENTRY_POINTS.values()):
             raise
         return None
     if interfaces.exported(functions, "main"):
-        if mention(_HEADER):
+        if _mention(sources, _HEADER):
             raise BadInput(f"{sources[0]}: has a main as well as {_HEADER}; add --plugin")
         return None
-    if not interfaces.entry_points(functions) and not mention(_HEADER):
+    if not interfaces.entry_points(functions) and not _mention(sources, _HEADER):
         return None
     return _compile(sources, isa, flags, libc, None, functions)
 
@@ -71,9 +67,14 @@ def cached_plugin(sources: Sequence[Path], isa: Isa, *, flags: Sequence[str] = (
     return compiler.cached_program(sources, isa, flags=flags, frame=_freestanding(isa))
 
 
+def _mention(sources: Sequence[Path], *names: str) -> bool:
+    return any(name.encode() in read_file(source) for source in sources for name in names)
+
+
 def _functions(sources: Sequence[Path], isa: Isa, flags: Sequence[str]) -> list[Function]:
-    headers = _searched_last(*_HEADERS, *compiler.library_headers(isa))
-    words = (*_FOREIGN_FLAGS, *headers, *flags, "-O1", "-fno-inline")
+    """As they are with a C library, which takes any plugin."""
+    foreign = () if _mention(sources, _HEADER) else _FOREIGN_FLAGS
+    words = (*foreign, *_all_headers(isa), *flags, "-O1", "-fno-inline")
     modules = compiler.intermediate_code(sources, isa, flags=words)
     functions = interfaces.functions_in_code(modules)
     for source in sources:
@@ -112,9 +113,17 @@ def _searched_last(*folders: Path) -> list[str]:
     return [word for folder in folders for word in ("-idirafter", str(folder))]
 
 
+def _all_headers(isa: Isa) -> list[str]:
+    """The C library's come first, since isa/ has an elf.h too."""
+    theirs = [
+        word for folder in compiler.library_headers(isa) for word in ("-isystem", str(folder))
+    ]
+    return [*theirs, *_searched_last(*_HEADERS)]
+
+
 def _freestanding(isa: Isa) -> compiler.Frame:
     """The C library's headers are there for their constants and structures."""
-    headers = _searched_last(*_HEADERS, *compiler.library_headers(isa))
+    headers = _all_headers(isa)
     return compiler.Frame(
         (_SUPPORT / "freestanding_entry.c", _SUPPORT / "services.c"),
         (*isa.general_registers_flags, "-fvisibility=hidden", *headers),

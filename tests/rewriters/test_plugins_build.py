@@ -35,11 +35,12 @@ def build(folder, text, *options, isa="riscv64"):
     ("text", "options", "is_plugin"),
     [
         (plugin(), (), True),
+        ("#include <elf.h>\n" + plugin("return sizeof(Elf64_Ehdr);"), (), True),
         (plugin() + MAIN, ("--plugin",), True),
         ("long ENTRY(void* call) { return 0; }", ("-DENTRY=rewritelab_on_call", "-O0"), True),
         ("void sbr_init(void) {}\n" + MAIN, (), False),
     ],
-    ids=["plain", "forced", "by-macro", "program"],
+    ids=["plain", "elf.h", "forced", "by-macro", "program"],
 )
 def test_what_comes_out(text, options, is_plugin, tmp_path):
     run = build(tmp_path, text, *options)
@@ -60,6 +61,7 @@ def test_what_comes_out(text, options, is_plugin, tmp_path):
         (hook(3), (), "--plugin-interface svc-hook"),
         (plugin("return"), (), "a.c:2:"),
         ("#include <stdio.h>\n" + plugin('return puts("");'), (), "add --libc"),
+        ("#include <limits.h>\n" + plugin("return PATH_MAX;"), (), "add --libc"),
         ("#include <errno.h>\n" + plugin("return errno;"), (), "add --libc"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "",
