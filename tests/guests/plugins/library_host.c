@@ -17,7 +17,7 @@
 
 enum { THREADS = 6, FIRST_COUNT = 101 };
 
-static __thread long own_marker = 5;
+static __thread volatile long own_marker = 5;
 
 static long ask(enum question question) { return syscall(ASK, question); }
 
@@ -87,8 +87,8 @@ CASE(the_state_of_ended_threads_is_reused) {
   CHECK(address_count < 25);
 }
 
-static void* keep_the_locks_busy(void* unused) {
-  while (stage == 0) ask(WRITE_NOWHERE);
+static void* keep_the_locks_busy(void* index) {
+  while (stage == 0) syscall(ASK, KEEP_A_LOCK_BUSY, index);
   return NULL;
 }
 
@@ -119,7 +119,7 @@ static void spawn_in_each_way(void) {
 
 CASE(children_find_no_lock_held) {
   stage = 0;
-  run_threads(2, keep_the_locks_busy, spawn_in_each_way);
+  run_threads(3, keep_the_locks_busy, spawn_in_each_way);
   CHECK_EQ(ask(FORKS_HANDLED), 0);
 }
 

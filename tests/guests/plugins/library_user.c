@@ -90,6 +90,14 @@ static long answer(long question, long argument) {
         free(text);
       }
       return 0;
+    case KEEP_A_LOCK_BUSY:
+      for (int i = 0; i < 500; ++i) {
+        if (argument == 0) fprintf(nowhere, "%100d", i);
+        char* volatile block = argument == 1 ? malloc(1) : NULL;
+        free(block);
+        if (argument == 2) random();
+      }
+      return 0;
     case USE_THE_HEAP: return use_the_heap();
     case USE_A_THREAD:
       REQUIRE(pthread_create(&thread, NULL, count_apart, NULL) == 0);

@@ -9,12 +9,13 @@ enum question {
   CHILDREN_SEEN,
   SIGNALS_SEEN,
   UNHOOKED_SEEN,
-  OWN_COUNT,      // adds 1 to a thread-local count, and gives it
-  OWN_ADDRESS,    // of that count
-  THREADS_ENDED,  // as a pthread key's destructor counts them
-  FORKS_HANDLED,  // by pthread_atfork's handler in the child
-  WRITE_LINE,     // to the plugin's stdout, with the second argument
-  WRITE_NOWHERE,  // much, through stdio and malloc
+  OWN_COUNT,         // adds 1 to a thread-local count, and gives it
+  OWN_ADDRESS,       // of that count
+  THREADS_ENDED,     // as a pthread key's destructor counts them
+  FORKS_HANDLED,     // by pthread_atfork's handler in the child
+  WRITE_LINE,        // to the plugin's stdout, with the second argument
+  WRITE_NOWHERE,     // much, through stdio and malloc
+  KEEP_A_LOCK_BUSY,  // that of a stream, the heap or random, by the second argument
   USE_THE_HEAP,
   USE_A_THREAD,
   STOP,
