@@ -72,7 +72,7 @@ def test_a_family_fails_and_no_other(family, tmp_path):
 def test_a_failed_write_writes_nothing(chance, least, most, tmp_path):
     program = failing(tmp_path, f"fd={chance},seed=2,log=log")
     with open(tmp_path / "out", "wb") as output:
-        failures = subprocess.run([program, "files"], stdout=output, cwd=tmp_path).returncode
+        failures = subprocess.call([program, "files"], stdout=output, cwd=tmp_path)
     assert least <= failures <= most
     assert (tmp_path / "out").read_bytes() == b"x" * (100 - failures)
     seed, _, log = (tmp_path / "log").read_text().partition("\n")

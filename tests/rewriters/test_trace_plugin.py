@@ -132,8 +132,10 @@ def test_arguments_on_every_isa(engine, isa, traced, tmp_path):
         "fstat(3, {st_mode=S_IFREG|S_ISVTX|0750, st_size=7, ...}) = 0",
         'readv(3, [{iov_base="netw", iov_len=4}, {iov_base="o\\n", iov_len=9}], 2) = 6',
         "epoll_pwait(5, [{events=EPOLLOUT, data={u32=7, u64=7}}], 4, 0, NULL, 8) = 1",
-        "syscall_0x3e8(0x1, 0x2, 0x3, 0, 0xffffffffffffffff, 0x6)"
-        " = -1 ENOSYS (Function not implemented)",
+        (
+            "syscall_0x3e8(0x1, 0x2, 0x3, 0, 0xffffffffffffffff, 0x6)"
+            " = -1 ENOSYS (Function not implemented)"
+        ),
     ]:
         assert expected in lines
     assert any(re.match(r"rt_sigaction\(SIGUSR1, NULL, .*sa_mask=\[HUP\]", x) for x in lines)
@@ -237,7 +239,7 @@ def test_a_terminal_shows_the_call_that_waits(traced, tmp_path):
     assert waited, shown
 
 
-CASES = re.findall(r"^CASE\((\w+)", (ROOT / "tests/guests/tracing/descriptors.c").read_text(), re.M)
+CASES = re.findall(r"(?m)^CASE\((\w+)", (ROOT / "tests/guests/tracing/descriptors.c").read_text())
 
 
 @every_engine
@@ -287,7 +289,7 @@ def test_a_log_that_cannot_be_written_does_no_harm(traced, tmp_path):
     program = traced("lives", tmp_path)
     reading, writing = os.pipe()
     os.close(reading)
-    assert subprocess.run([program], stderr=writing).returncode == 0
+    assert subprocess.call([program], stderr=writing) == 0
     os.close(writing)
     assert natively("sh", "-c", f"{program} 2>&-").returncode == 0
     assert natively("sh", "-c", f"{program} 2>/dev/full").returncode == 0

@@ -63,6 +63,16 @@ static void strings(void) {
   CALL(msync, page, PAGE, MS_SYNC);
   CALL(mremap, page, PAGE, PAGE, MREMAP_MAYMOVE);
   CALL(munmap, page, 2 * PAGE);
+  // A page of the heap that could be read a moment ago.
+  const long end = CALL(brk, 0);
+  page = (char*)CALL(brk, (end + (2L * PAGE)) & -PAGE) - PAGE;
+  CALL(write, file, page, 1);
+  CALL(mprotect, page, PAGE, PROT_NONE);
+  CALL(write, file, page, 1);
+  CALL(mprotect, page, PAGE, PROT_READ);
+  CALL(write, file, page, 1);
+  CALL(brk, end);
+  CALL(write, file, page, 1);
   CALL(close, file);
 }
 

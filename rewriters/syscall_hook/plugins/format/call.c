@@ -27,7 +27,7 @@ static void put_arguments_list(struct line* line, uintptr_t address) {
     if (count == MOST_SHOWN) return put(line, "...]");
     put_string(line, next, MOST_SHOWN);
     address += sizeof next;
-    if (rewritelab_read(&next, address, sizeof next) != sizeof next) next = 0;
+    if (read_memory(&next, address, sizeof next) != sizeof next) next = 0;
   }
   put_character(line, ']');
 }
@@ -37,7 +37,7 @@ static void put_environment(struct line* line, uintptr_t address) {
   long count = 0;
   if (!fetch(line, &next, address, sizeof next)) return;
   while (next != 0 &&
-         rewritelab_read(&next, address + (++count * sizeof next), sizeof next) == sizeof next) {
+         read_memory(&next, address + (++count * sizeof next), sizeof next) == sizeof next) {
   }
   PRINT(line, "%p /* %u var%s */", address, count, (long)(count == 1 ? "" : "s"));
 }
@@ -47,8 +47,7 @@ static void put_entries(struct line* line, uintptr_t address, size_t size) {
   long count = 0;
   uint16_t length = 1;
   for (size_t at = 0; at < size && length != 0; at += length, ++count) {
-    if (rewritelab_read(&length, address + at + LENGTH_OFFSET, sizeof length) != sizeof length)
-      break;
+    if (read_memory(&length, address + at + LENGTH_OFFSET, sizeof length) != sizeof length) break;
   }
   PRINT(line, "%p /* %u entries */", address, count);
 }
@@ -197,9 +196,9 @@ static void note_name_room(struct shown_call* shown) {
   for (int i = shown->next; i < shown->signature->count; ++i) {
     const struct argument_type* argument = &shown->signature->arguments[i];
     if (argument->extent == EXTENT_LENGTH_AT) {
-      rewritelab_read(&shown->name_room, shown->call->arguments[argument->counter], sizeof(int));
+      read_memory(&shown->name_room, shown->call->arguments[argument->counter], sizeof(int));
     } else if (argument->extent == EXTENT_MESSAGE) {
-      rewritelab_read(&shown->name_room, shown->call->arguments[i] + sizeof(void*), sizeof(int));
+      read_memory(&shown->name_room, shown->call->arguments[i] + sizeof(void*), sizeof(int));
     }
   }
 }
@@ -226,7 +225,10 @@ static void close_arguments(struct line* line, struct shown_call* shown) {
                                      : put_arguments(line, shown, true);
   line->limit += RESULT_ROOM + CALLER_ROOM;
   put(line, line->cut ? "...) " : ") ");
-  while (line->length < RESULT_COLUMN) line->text[line->length++] = ' ';
+  if (line->length < RESULT_COLUMN) {
+    __builtin_memset(line->text + line->length, ' ', RESULT_COLUMN);
+    line->length = RESULT_COLUMN;
+  }
   put(line, "= ");
 }
 
@@ -234,7 +236,7 @@ static void put_ready_entries(struct line* line, uintptr_t address, size_t count
   struct pollfd entry;
   const char* before = "[";
   for (size_t i = 0, shown = 0; i < count && (long)shown < ready; ++i) {
-    if (rewritelab_read(&entry, address + (i * sizeof entry), sizeof entry) != sizeof entry) break;
+    if (read_memory(&entry, address + (i * sizeof entry), sizeof entry) != sizeof entry) break;
     if (entry.revents == 0) continue;
     if (++shown > MOST_SHOWN) return put(line, ", ...]");
     PRINT(line, "%s{fd=%d, revents=%v}", (long)before, entry.fd, TYPE_POLL_EVENTS,

@@ -6,6 +6,14 @@
 
 #include "rewriters/syscall_hook/plugins/calls/calls.h"
 
+// ---- memory.c
+
+// As rewritelab_read.
+size_t read_memory(void* to, uintptr_t from, size_t size);
+// Makes that faster, for a plugin that notes each call twice: before it, with zero, and after.
+void keep_readable_pages(const void* stack);
+void note_call(const struct call_signature* signature, long result);
+
 // ---- line.c
 
 enum { LONGEST_LINE = 32768, MOST_SHOWN = 32 };

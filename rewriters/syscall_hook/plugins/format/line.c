@@ -62,24 +62,35 @@ void print_values(struct line* line, const char* format, const long* values) {
   }
 }
 
+// Most of a trace is made here. Stores of characters could alias `line`, hence the local pointer.
 void put_quoted(struct line* line, const void* bytes, size_t size) {
+  enum { LONGEST_ESCAPE = 4 };
   const unsigned char* text = bytes;
   put_character(line, '"');
-  for (size_t i = 0; i < size; ++i) {
+  char* next = line->text + line->length;
+  const char* end = line->text + line->limit - LONGEST_ESCAPE;
+  size_t i = 0;
+  for (; i < size && next < end; ++i) {
     const unsigned char byte = text[i];
-    const bool printable = byte >= ' ' && byte <= '~';
-    if (!printable || byte == '"' || byte == '\\') put_character(line, '\\');
-    if (printable) {
-      put_character(line, (char)byte);
-    } else if (byte >= '\t' && byte <= '\r') {
-      put_character(line, "tnvfr"[byte - '\t']);
-    } else {
-      const bool digit_follows = i + 1 < size && text[i + 1] >= '0' && text[i + 1] <= '7';
-      if (digit_follows || byte >= 0100) put_character(line, digits[byte >> 6]);
-      if (digit_follows || byte >= 010) put_character(line, digits[byte >> 3 & 7]);
-      put_character(line, digits[byte & 7]);
+    if (byte >= ' ' && byte <= '~') {
+      if (byte == '"' || byte == '\\') *next++ = '\\';
+      *next++ = (char)byte;
+      continue;
     }
+    *next++ = '\\';
+    if (byte >= '\t' && byte <= '\r') {
+      *next++ = "tnvfr"[byte - '\t'];
+      continue;
+    }
+    const bool digit_follows = i + 1 < size && (text[i + 1] & ~7) == '0';
+    if (digit_follows || byte >= 010) {
+      if (digit_follows || byte >= 0100) *next++ = (char)('0' + (byte >> 6));
+      *next++ = (char)('0' + (byte >> 3 & 7));
+    }
+    *next++ = (char)('0' + (byte & 7));
   }
+  line->length = next - line->text;
+  if (i < size) line->cut = true;
   put_character(line, '"');
 }
 
@@ -98,7 +109,7 @@ void put_string(struct line* line, uintptr_t address, size_t most) {
     if (length == copied) {
       // Pieces end where pages may, so that no page is touched that the string does not reach.
       const size_t piece = PIECE - ((address + copied) % PIECE);
-      if (address == 0 || rewritelab_read(text + copied, address + copied, piece) != piece) {
+      if (address == 0 || read_memory(text + copied, address + copied, piece) != piece) {
         return put_address(line, address);
       }
       copied += piece;
@@ -126,7 +137,7 @@ void put_bytes(struct line* line, uintptr_t address, size_t size, bool in_hex) {
 }
 
 bool fetch(struct line* line, void* to, uintptr_t address, size_t size) {
-  if (address != 0 && rewritelab_read(to, address, size) == size) return true;
+  if (address != 0 && read_memory(to, address, size) == size) return true;
   put_address(line, address);
   return false;
 }

@@ -24,7 +24,8 @@ struct traced_call {
 static bool announces_waits;
 
 void rewritelab_on_start(int argc, char** argv, char** environment) {
-  (void)argc, (void)argv, (void)environment;
+  (void)argc, (void)environment;
+  keep_readable_pages((const void*)argv);
   const char* waits = rewritelab_option("waits");
   announces_waits = waits != NULL && strcmp(waits, "before") == 0;
   if (!resume_journal((const char*[]){"plugin", "output", NULL}, NULL)) {
@@ -195,7 +196,9 @@ long rewritelab_on_call(struct rewritelab_call* call) {
   const int during = last ? OUTSIDE : IN_CALL;
   if (signature->id != CALL_exit) stop_working(self, during);
 
+  note_call(signature, 0);
   const long result = perform_beside_journal(call, signature, self);
+  note_call(signature, result);
   if (result == 0 && signature->result == RESULT_PROCESS && this_thread()->pending != &traced)
     return 0;  // a forked child
 
