@@ -90,7 +90,7 @@ def _heading(attack: str) -> list[str]:
 
 
 def _rows(defenses: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each row's text and SPEC. Options go under a row that only names their defense, one to a row."""
+    """Each row's text and SPEC. Options go, one to a row, under a row that names their defense."""
     heading = None
     for defense in defenses:
         name, _, options = defense.partition(":")

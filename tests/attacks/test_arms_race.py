@@ -12,6 +12,8 @@ from rewritelab.rewriters import parse_defense
 from tests.support.victims import SIGHTED, WINS, ending, judge
 
 TIMER, IO = "rerandomize:trigger=timer", "rerandomize:trigger=io"
+HOOK = "syscall-hook"
+MVX = f"{HOOK}:plugin=mvx,variants=none/aslr"
 SEEDS = 20
 AT_RETURN, AT_READ = ("fault", "return"), ("fault", "read the code")
 TABLE = {
@@ -22,12 +24,15 @@ TABLE = {
         "fine-aslr+xom": AT_READ,
         IO: AT_READ,
         "mardu": AT_READ,
+        HOOK: WINS,
+        MVX: ("check", "leak a pointer"),
     },
-    "low-profile-jit-rop": {TIMER: WINS, IO: WINS, "mardu": AT_READ},
+    "low-profile-jit-rop": {TIMER: WINS, IO: WINS, "mardu": AT_READ, HOOK: WINS},
     "pointer-offset": {
         "aslr": WINS,
         "rerandomize:pointers=offset": WINS,
         "mardu": ("check", "call"),
+        MVX: WINS,
     },
     "trampoline-reuse": {"fine-aslr+xom": WINS, IO: WINS, "mardu": ("check", "return")},
     "function-reuse": {"mardu": WINS},

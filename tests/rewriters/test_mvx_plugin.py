@@ -229,6 +229,11 @@ def test_it_is_the_divergence_that_stops_an_attack(name, isa):
         assert ending(judge(ATTACKS[name], placebo, isa)) == WINS
 
 
+def test_shuffled_functions_catch_an_attack_that_needs_no_address():
+    outcome = judge(ATTACKS["pointer-offset"], f"{MVX},variants=none/fine-aslr", host_isa())
+    assert ending(outcome) == ("check", "call"), outcome
+
+
 def test_a_followers_own_check_is_reported():
     outcome = judge(ATTACKS["stack-smash"], f"{MVX},variants=none/shadow-stack", host_isa())
     assert "follower 1 is stopped by shadow-stack: " in outcome.cause.detail, outcome

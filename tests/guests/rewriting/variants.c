@@ -82,7 +82,7 @@ static void children(void) {
   REQUIRE(waitpid(-1, NULL, __WALL) == -1 && errno == ECHILD);
   for (int n = 1; n <= 3; ++n) {
     fflush(stdout);
-    const pid_t child = n == 3 ? vfork() : fork();
+    const pid_t child = n == 3 ? vfork() : fork();  // NOLINT(bugprone-unsafe-functions)
     if (child == 0) _exit(dprintf(1, "child %d\n", n) + n);
     int status = 0;
     REQUIRE(wait(&status) == child && WEXITSTATUS(status) == 8 + n);

@@ -62,7 +62,8 @@ static long lead(struct call call, enum handling handling) {
   // Followers must know the pointer before another thread can get it back.
   if (call.signature->id == CALL_epoll_ctl) return rewritelab_perform(call.raw);
   if (!moves_the_loaders(call)) return perform_in_turn(call.raw);
-  if ((result = rewritelab_perform(call.raw)) != 0) return result;
+  result = rewritelab_perform(call.raw);
+  if (result != 0) return result;
   const int folder = (int)OWN(openat, AT_FDCWD, ".", O_PATH | O_CLOEXEC);
   send_descriptor(folder);
   OWN(close, folder);
@@ -210,7 +211,8 @@ void rewritelab_on_start(int argc, char** argv, char** environment) {
   enum { USUAL_TIMEOUT = 10 };
   (void)argc, (void)environment;
   uintptr_t* stack = (uintptr_t*)argv - 1;
-  if ((self = handed_over(stack)) != NULL) return;
+  self = handed_over(stack);
+  if (self != NULL) return;
   int others = 0;
   for (const char* at = rewritelab_option("variants"); at != NULL && *at != 0; ++at)
     others += *at == '/';

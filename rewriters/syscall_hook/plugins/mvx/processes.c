@@ -159,8 +159,10 @@ long start_process(struct call call) {
   if (thread->received == 0) thread->received = receive_descriptor() + 1;
   self->is_racy |= self->has_shared_memory;
   self->birth = (struct birth){.team_number = (int)thread->result};
-  if (flags & CLONE_VM && (self->birth.variant = allocate(sizeof *self, MAP_PRIVATE)) == NULL)
-    give_up("it has no memory for a child");
+  if (flags & CLONE_VM) {
+    self->birth.variant = allocate(sizeof *self, MAP_PRIVATE);
+    if (self->birth.variant == NULL) give_up("it has no memory for a child");
+  }
 
   long result = is_leader() ? rewritelab_perform(call.raw) : fork_as_follower(call);
   if (result == 0) {

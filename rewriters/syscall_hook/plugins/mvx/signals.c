@@ -30,7 +30,8 @@ static struct note* find_note(struct note* from, unsigned state, int signal) {
   return NULL;
 }
 
-#define EACH_NOTE(note, state) \
+// Its body must remove `note`, or change its state.
+#define EACH_NOTE(state) \
   for (struct note* note = self->notes; (note = find_note(note, state, 0)) != NULL;)
 
 static struct note* add_note(unsigned state) {
@@ -221,7 +222,7 @@ static bool has_own_mask(struct call call) {
 // A signal that was raised behind another's mask must not be taken by the leader's call alone.
 void withdraw_signals(struct call call) {
   if (!has_own_mask(call) && call.signature->id != CALL_rt_sigtimedwait) return;
-  EACH_NOTE(note, NOTE_RAISED) {
+  EACH_NOTE(NOTE_RAISED) {
     const uint64_t wanted = signal_bit(signal_of(note));
     OWN(rt_sigtimedwait, &wanted, NULL, &(struct timespec){0}, sizeof wanted);
     if (is_leader()) {
@@ -253,7 +254,7 @@ bool choose_signals(struct call call) {
   if (self->timer != 0) OWN(timer_delete, self->timer - 1);
   self->timer = 0;
   bool may_pass_mask = thread->result == -EINTR && has_own_mask(call);
-  EACH_NOTE(note, NOTE_DEFERRED) {
+  EACH_NOTE(NOTE_DEFERRED) {
     const int signal = signal_of(note);
     note->was_blocked = blocked & signal_bit(signal);
     if (note->was_blocked && !may_pass_mask) {
@@ -291,7 +292,7 @@ bool raise_signals(struct rewritelab_call* call) {
     return false;
   }
   const long process = OWN(getpid), thread = OWN(gettid);
-  EACH_NOTE(note, NOTE_DUE) {
+  EACH_NOTE(NOTE_DUE) {
     note->state = NOTE_RAISED;
     OWN(tgkill, process, thread, signal_of(note));
   }

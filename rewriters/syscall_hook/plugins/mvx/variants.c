@@ -79,7 +79,7 @@ static void find_variant(int index, char path[LONGEST_PATH]) {
   if (size <= 0) give_up("it needs /proc to find the variants");
   while (size > 0 && path[size - 1] != '/') --size;
   name[sizeof name - 2] += index;
-  memcpy(path + size, folder, length);
+  memcpy(path + size, folder, length + 1);
   memcpy(path + size + length, name, sizeof name);
 }
 
