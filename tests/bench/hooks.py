@@ -22,6 +22,8 @@ from tests.support.toolchains import compile_guest, with_local_loader
 
 HERE = Path(__file__).parent
 STARTS = 200
+JOIN = SQL.replace("i < 100000", "i < 500000")
+"""Long enough for the start, which has a table of its own, not to decide the ratio."""
 TRANSACTIONS = (
     "pragma synchronous = off; drop table if exists t; create table t(i, k);"
     + "insert into t values (1, hex(zeroblob(99)));" * 2500
@@ -94,7 +96,7 @@ def sqlite3(options, folder):
     pair = (program, hooked(program, folder, sysroot=root))
     prefix = ("env", f"LD_LIBRARY_PATH={root}/usr/lib/{host_isa().triple}")
     print_heading("sqlite3 under identity", "work", "plain, s", "ratio", "target: 1.03")
-    work = {"a join in memory": (":memory:", SQL), "2,500 transactions": ("data.db", TRANSACTIONS)}
+    work = {"a join in memory": (":memory:", JOIN), "2,500 transactions": ("data.db", TRANSACTIONS)}
     for name, arguments in work.items():
         commands = {file: [*prefix, file, *arguments] for file in pair}
         plain, ours = take_turns(commands, 5 * options.rounds, cwd=folder).values()

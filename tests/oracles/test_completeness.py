@@ -20,6 +20,7 @@ from rewritelab.oracles.completeness import Bypass, Unhooked
 from rewritelab.oracles.hook import Hook, Part
 from rewritelab.oracles.verification import verify, verify_defense, verify_file
 from rewritelab.rewriters import rewrite
+from rewritelab.rewriters.syscall_hook.building import cached_plugin
 from tests.support.commands import lab
 from tests.support.debian import debian_root
 from tests.support.toolchains import compile_guest
@@ -53,22 +54,10 @@ def call_numbers(isa):
     return {"newfstatat": 79, "riscv_flush_icache": 259} | {name: int(n) for name, n in found}
 
 
-@pytest.fixture(scope="session")
-def meddling(tmp_path_factory):
-    """Gives the SPEC for meddler.c."""
-
-    @cache
-    def build(isa):
-        plugin = tmp_path_factory.mktemp("plugin") / "meddler"
-        built = lab("build", "--isa", isa, "-o", plugin, HERE / "meddler.c")
-        assert built.returncode == 0, built.stderr
-        return plugin
-
-    def spec(isa, does, call=None):
-        number = f",number={call_numbers(isa)[call]}" if call else ""
-        return f"{HOOK}:plugin={build(isa)},does={does}{number}"
-
-    return spec
+def meddling(isa, does, call=None):
+    """The SPEC for meddler.c."""
+    number = f",number={call_numbers(isa)[call]}" if call else ""
+    return f"{HOOK}:plugin={cached_plugin([HERE / 'meddler.c'], isa)},does={does}{number}"
 
 
 def assert_complete(result):
@@ -97,7 +86,9 @@ def test_a_sound_hook_is_equivalent_and_complete(link, libc, isa):
 @pytest.mark.parametrize(
     "other",
     [
-        *("aslr", "shadow-stack", "mardu"),
+        "aslr",
+        "mardu",
+        pytest.param("shadow-stack", marks=FULL),
         *(
             pytest.param(name, marks=FULL)
             for name in ("relocate", "fine-aslr", "xom", "rerandomize", "rerandomize:trigger=io")
@@ -111,7 +102,7 @@ def test_stacks(other, isa):
 
 
 @pytest.mark.parametrize("link", ["static", "pie"])
-def test_the_hook_sees_the_calls_that_the_emulator_sees(link, isa, meddling, tmp_path):
+def test_the_hook_sees_the_calls_that_the_emulator_sees(link, isa, tmp_path):
     program, file = caller(isa, link), tmp_path / "hooked"
     rewrite(program, meddling(isa, "list"), file)
     seen = verify_file(find_engine("unicorn"), guest_of(program, "varied"), file).rewritten
@@ -184,7 +175,7 @@ def test_a_program_that_executes_itself_stays_hooked(isa):
 @pytest.mark.parametrize("engine", ["qemu", "native"])
 def test_other_engines_say_that_they_did_not_check(engine):
     words = ("verify", "--defense", HOOK, "--engine", engine)
-    run = lab(*words, "--json", "out.json", caller(host_isa()))
+    run = lab(*words, "--json", "out.json", caller(host_isa(), "static"))
     assert run.returncode == 0, run.stdout
     assert b"completeness was not checked" in run.stdout
     (result,) = json.loads(Path("out.json").read_text())["results"]
@@ -199,7 +190,7 @@ def test_other_engines_say_that_they_did_not_check(engine):
         ("lie", "getgid", "stdout", None),
     ],
 )
-def test_a_plugin_that_meddles_is_different(does, call, place, function, isa, meddling):
+def test_a_plugin_that_meddles_is_different(does, call, place, function, isa):
     result = judge(caller(isa, "static"), defense=meddling(isa, does, call))
     assert result.verdict == "different", result.reason
     assert result.divergence.place.startswith(place)
@@ -207,12 +198,12 @@ def test_a_plugin_that_meddles_is_different(does, call, place, function, isa, me
 
 
 @pytest.mark.parametrize("call", ["getpid", "openat", "read"])
-def test_a_plugin_may_make_a_call_itself(call, isa, meddling):
+def test_a_plugin_may_make_a_call_itself(call, isa):
     assert_complete(judge(caller(isa), defense=meddling(isa, "itself", call)))
 
 
-def test_the_plugins_output_is_set_aside_and_no_other_file(engine, meddling, work):
-    program, spec = caller(host_isa()), meddling(host_isa(), "log")
+def test_the_plugins_output_is_set_aside_and_no_other_file(engine, work):
+    program, spec = caller(host_isa(), "static"), meddling(host_isa(), "log")
     result = judge(program, defense=f"{spec},output=log", engine=engine)
     assert result.verdict == "equivalent", (result.reason, result.divergence)
     assert any("the plugin's output, log," in note for note in result.notes)
