@@ -8,7 +8,8 @@ import pytest
 from rewritelab.isa import host_isa
 from rewritelab.rewriters import rewrite
 from tests.emu.differences import cases_set_aside
-from tests.support.commands import stock_qemu
+from tests.support.cache import ROOT
+from tests.support.commands import lab, stock_qemu
 from tests.support.engines import every_engine
 from tests.support.guests import current_debian
 from tests.support.plugins import (
@@ -106,3 +107,25 @@ def test_on_top_of_another_defense(defense, engine, isa, tmp_path):
     assert_prints(
         run_hooked(engine, protected, "across_a_system_call", "across_a_thread_switch"), "ok\n"
     )
+
+
+IN_TURN = """
+#include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
+static void* nothing(void* unused) { return NULL; }
+int main(void) {
+  pthread_t thread;
+  for (int i = 0; i < 3; i++) pthread_create(&thread, NULL, nothing, NULL), pthread_join(thread, 0);
+  if (vfork() == 0) _exit(0);
+  wait(NULL);
+}
+"""
+
+
+def test_verify_does_not_hold_the_librarys_upkeep_against_a_plugin(tmp_path):
+    (tmp_path / "in_turn.c").write_text(IN_TURN)
+    program = compile_guest(tmp_path / "in_turn.c", host_isa())
+    plugin = built_plugin(ROOT / "tests/bench/libc_plugin.c", host_isa())
+    run = lab("verify", "--defense", f"syscall-hook:plugin={plugin}", program)
+    assert run.returncode == 0, run.stdout

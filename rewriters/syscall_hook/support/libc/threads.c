@@ -88,7 +88,7 @@ static void free_those(bool (*gone)(const struct thread*, const void*), const vo
 static bool has_left(const struct thread* thread, const void* newcomer) {
   if (!thread->leaving) return false;
   return thread->id == ((const struct thread*)newcomer)->id ||
-         __syscall(SYS_tkill, thread->id, 0) == -ESRCH;
+         __syscall(SYS_tgkill, thread->process, thread->id, 0) == -ESRCH;
 }
 
 static bool borrows_from(const struct thread* thread, const void* lender) {
