@@ -43,7 +43,8 @@ def test_debian(package, command, engine, isa, tmp_path):
         program = with_local_loader(guest.program, guest.sysroot, tmp_path)
         libraries = {"LD_LIBRARY_PATH": str(guest.sysroot / "usr/lib" / isa.triple)}
         environment = {**FIXED_ENVIRONMENT, **libraries}
-        guest = replace(guest, program=program, sysroot=None, environment=environment)
+        guest = replace(guest, known_as=guest.program, environment=environment)
+        guest = replace(guest, program=program, sysroot=None)
     judged(engine, guest, write_inputs(tmp_path))
 
 

@@ -56,7 +56,7 @@ def with_local_loader(program, sysroot, folder):
     name = elf.interpreter.encode() + b"\0"
     if not (folder / "ld.so").exists():
         (folder / "ld.so").symlink_to(resolve_inside(sysroot, elf.interpreter))
-    copy = folder / program.name
+    copy = folder / f"{program.name}.local"
     copy.write_bytes(elf.data.replace(name, b"./ld.so".ljust(len(name), b"\0"), 1))
     copy.chmod(0o755)
     return copy
