@@ -129,12 +129,18 @@ def _failed_steps(results: Sequence[CellResult], width: int) -> Iterator[str]:
             defenses.setdefault(str(result.cell.defense), []).append(result.cell.isa.name)
     for stop, defenses in stops.items():
         names = (
-            defense if len(isas) == everywhere else f"{defense} ({', '.join(isas)})"
+            _breakable(defense, width)
+            + ("" if len(isas) == everywhere else f" ({', '.join(isas)})")
             for defense, isas in defenses.items()
         )
         yield from _wrap(f"{stop} under {', '.join(names)}", width, hanging="    ")
     if stops:
         yield ""
+
+
+def _breakable(spec: str, width: int) -> str:
+    """One that is wider than the terminal may break between its options."""
+    return spec if len(f"    {spec},") <= width else spec.replace(",", ", ")
 
 
 def _colored(result: CellResult, text: str) -> str:

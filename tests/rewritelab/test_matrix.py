@@ -24,6 +24,7 @@ COLUMNS = {
 }
 FOREIGN = next(isa.name for isa in ISAS if isa != host_isa())
 BLOCKED = Outcome("blocked", Cause("check", "a check"), 1)
+WON = Outcome("succeeded", Cause("goal", ""), 1, 1)
 
 
 def repeated(flag, values):
@@ -187,9 +188,9 @@ def test_a_narrow_grid_loses_no_cell(width):
 
 def test_an_isa_that_differs_gets_a_grid_of_its_own():
     *results, last = [as_expected(cell) for cell in cells.plan()]
-    lines = grid([*results, replace(last, outcome=BLOCKED)])
+    lines = grid([*results, replace(last, outcome=WON)])
     assert {", ".join(isa.name for isa in ISAS[:-1]), ISAS[-1].name} <= set(lines)
-    assert sum("check !" in line for line in lines) == 1
+    assert sum("GOAL !" in line for line in lines) == 1
 
 
 def test_a_guests_text_cannot_drive_the_terminal():
