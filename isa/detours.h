@@ -49,6 +49,9 @@ static inline int ends_run(const struct decoded* instruction) {
 // Reads nothing from `limit` on.
 void decode_at(uintptr_t address, uintptr_t limit, struct decoded* out);
 
+// The same, but only for `size`, `flow`, `pc_relative`, `target` and `prefix`.
+void decode_flow_at(uintptr_t address, uintptr_t limit, struct decoded* out);
+
 // The first place in the range whose bytes are those of a system call, or of a read of the counter
 // if `counters`; else `end`. It reads nothing from `limit` on.
 uintptr_t find_site_bytes(uintptr_t begin, uintptr_t end, uintptr_t limit, int counters);

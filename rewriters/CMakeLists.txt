@@ -6,7 +6,7 @@ file(GLOB hook_sources CONFIGURE_DEPENDS syscall_hook/runtime/*.c runtime/launch
   runtime/memory.c)
 
 # The decoders are C++, and use headers of the standard library but none of its code.
-set(guest_cxx_flags -std=c++20 -fno-exceptions -fno-rtti -fjump-tables -Wno-missing-field-initializers
+set(guest_cxx_flags -std=c++20 -fno-exceptions -fno-rtti -fbuiltin -fjump-tables -Wno-missing-field-initializers
   -D_LIBCPP_ABI_VERSION=1 -D_LIBCPP_ABI_NAMESPACE=__1 -D_LIBCPP_HAS_THREADS=0
   -D_LIBCPP_HAS_MUSL_LIBC=1 -D_LIBCPP_PSTL_BACKEND_SERIAL
   -D_LIBCPP_HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE -I${wheels}/ziglang/lib/libcxx/include)

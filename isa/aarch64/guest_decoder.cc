@@ -8,8 +8,12 @@
 // No code is inserted here that would need them.
 void rewritelab::isa::aarch64::find_temporaries(uint32_t, Instruction&) {}
 
-[[gnu::flatten]] void decode_at(uintptr_t address, uintptr_t limit, decoded* out) {
+void decode_at(uintptr_t address, uintptr_t limit, decoded* out) {
   using namespace rewritelab::isa;
   constexpr Register kSyscallNumber = 8;
   decode_for_guest(aarch64::decode, kSyscallNumber, address, limit, *out);
+}
+
+void decode_flow_at(uintptr_t address, uintptr_t limit, decoded* out) {
+  decode_at(address, limit, out);
 }

@@ -8,8 +8,12 @@
 // No code is inserted here that would need them.
 void rewritelab::isa::riscv64::find_temporaries(Instruction&) {}
 
-[[gnu::flatten]] void decode_at(uintptr_t address, uintptr_t limit, decoded* out) {
+void decode_at(uintptr_t address, uintptr_t limit, decoded* out) {
   using namespace rewritelab::isa;
   constexpr Register kSyscallNumber = 17;
   decode_for_guest(riscv64::decode, kSyscallNumber, address, limit, *out);
+}
+
+void decode_flow_at(uintptr_t address, uintptr_t limit, decoded* out) {
+  decode_at(address, limit, out);
 }

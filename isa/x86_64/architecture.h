@@ -46,6 +46,14 @@ struct Fields {
 
 void find_temporaries(const Fields& fields, Instruction& instruction);
 Instruction decode(ByteView bytes, uint64_t address);
+// A quick way through the commonest instructions, for those who only follow branches. It reads up
+// to 15 bytes, and gives a size of 0 where it takes `decode`.
+struct Skimmed {
+  uint8_t size = 0;
+  Flow flow = Flow::kNext;  // or a direct transfer
+  int32_t distance = 0;     // from its end to its target
+};
+Skimmed skim(const uint8_t* bytes);
 const Encoder& encoder();
 const Hooks& hooks();
 

@@ -430,7 +430,59 @@ class Classifier {
   Instruction& out_;
 };
 
+// For each opcode that `skim` takes, the size of its immediate and these.
+constexpr uint8_t kPlain = 0x10, kHasModrm = 0x20, kTransfers = 0x40;
+constexpr auto kSkimmed = [] {
+  std::array<uint8_t, 256> table{};
+  const auto add = [&](int first, int last, uint8_t kind) {
+    for (int opcode = first; opcode <= last; ++opcode) {
+      const char shape = kOneByteShapes[opcode];
+      const bool has_modrm = shape == 'm' || shape == 'B' || shape == 'Z';
+      const int size = shape == '.' || shape == 'm' ? 0 : shape == 'b' || shape == 'B' ? 1 : 4;
+      if (shape != 'x') table[opcode] = kind | (has_modrm ? kHasModrm : 0) | size;
+    }
+  };
+  for (const auto& [first, last] : {std::pair{0x01, 0x3f},
+                                    {0x50, 0x63},
+                                    {0x80, 0x8b},
+                                    {0x8d, 0x8d},
+                                    {0xa8, 0xa9},
+                                    {0xb8, 0xc1},
+                                    {0xc7, 0xc7}}) {
+    add(first, last, kPlain);
+  }
+  for (const auto& [first, last] : {std::pair{0x70, 0x7f}, {0xe8, 0xe9}, {0xeb, 0xeb}}) {
+    add(first, last, kTransfers);
+  }
+  return table;
+}();
+
 }  // namespace
+
+Skimmed skim(const uint8_t* bytes) {
+  const bool has_rex = (bytes[0] & 0xf0) == 0x40;
+  const uint8_t *at = bytes + has_rex, opcode = *at++, kind = kSkimmed[opcode];
+  if (opcode == 0x0f && (*at & 0xf0) == 0x80 && !has_rex) {
+    return {6, Flow::kBranch, load<int32_t>(at + 1)};
+  }
+  int size = 1 + has_rex + (kind & 7);
+  if ((kind & kTransfers) != 0) {
+    const Flow flow = opcode < 0x80 ? Flow::kBranch : opcode == 0xe8 ? Flow::kCall : Flow::kJump;
+    return {static_cast<uint8_t>(size), flow,
+            (kind & 4) != 0 ? load<int32_t>(at) : load<int8_t>(at)};
+  }
+  if ((kind & kHasModrm) == 0) {
+    const bool is_movabs = (opcode & 0xf8) == 0xb8 && has_rex && bit(bytes[0], 3);
+    return {static_cast<uint8_t>(kind == 0 ? 0 : size + (is_movabs ? 4 : 0))};
+  }
+  const int mode = at[0] >> 6, base = at[0] & 7;
+  const bool is_relative = mode == 0 && base == 5, has_sib = mode != 3 && base == 4;
+  const bool is_odd = opcode == 0x8d ? mode == 3 : opcode == 0xc7 && bits(at[0], 5, 3) != 0;
+  if (is_relative || is_odd) return {};
+  const bool has_no_base = has_sib && mode == 0 && (at[1] & 7) == 5;
+  size += 1 + has_sib + (mode == 1) + (mode == 2 || has_no_base ? 4 : 0);
+  return {static_cast<uint8_t>(size)};
+}
 
 Instruction decode(ByteView bytes, uint64_t address) {
   const Instruction invalid{

@@ -14,21 +14,25 @@ static uint64_t word_at(uintptr_t address) {
   return word;
 }
 
-static int has_zero_byte(uint64_t word) {
-  const uint64_t ones = UINT64_MAX / 255;
-  return ((word - ones) & ~word & (ones << 7)) != 0;
+#define ONES (UINT64_MAX / 255)
+
+// Not 0 if a syscall starts in these eight bytes, but for the `unsure` bits of its second byte.
+static uint64_t matches(uintptr_t address, uint64_t unsure) {
+  const uint64_t differences =
+      (word_at(address) ^ (0x0f * ONES)) | ((word_at(address + 1) ^ (0x05 * ONES)) & ~unsure);
+  return (differences - ONES) & ~differences & (ONES << 7);
 }
 
 uintptr_t find_site_bytes(uintptr_t begin, uintptr_t end, uintptr_t limit, int counters) {
-  const uint64_t ones = UINT64_MAX / 255;
   // The second bytes of syscall, rdtsc and rdtscp differ only in these bits.
-  const uint64_t unsure = counters ? 0x34 * ones : 0;
+  const uint64_t unsure = counters ? 0x34 * ONES : 0;
   const uintptr_t last_word = end < limit - 8 ? end : limit - 8;
   for (uintptr_t at = begin; at < end && at + 1 < limit;) {
-    while (at < last_word && !has_zero_byte((word_at(at) ^ (0x0f * ones)) |
-                                            ((word_at(at + 1) ^ (0x05 * ones)) & ~unsure))) {
-      at += 8;
+    while (!counters && at + 24 < last_word &&
+           (matches(at, 0) | matches(at + 8, 0) | matches(at + 16, 0) | matches(at + 24, 0)) == 0) {
+      at += 32;
     }
+    while (at < last_word && matches(at, unsure) == 0) at += 8;
     for (int i = 0; i < 8 && at < end && at + 1 < limit; ++i, ++at) {
       const uint8_t* code = (const uint8_t*)at;
       if (code[0] != 0x0f) continue;

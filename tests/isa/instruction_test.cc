@@ -6,6 +6,7 @@
 #include "isa/bits.h"
 #include "isa/elf.h"
 #include "isa/errors.h"
+#include "isa/x86_64/architecture.h"
 #include "tests/isa/capstone_judge.h"
 
 namespace rewritelab::isa {
@@ -52,6 +53,24 @@ std::string disagreement(const Judge& judge, ByteView bytes, bool must_be_valid)
       (among(theirs->mnemonic, "adr adrp auipc") && !theirs->operands.starts_with('z'));
   if (relative && !ours.pc_relative && !ours.padding && !ours.marker) return "relative: " + text;
   return {};
+}
+
+TEST_CASE("the quick way through x86_64 agrees with the decoder") {
+  auto random = seeded();
+  size_t taken = 0, disagreements = 0;
+  for (int i = 0; i < 200000; ++i) {
+    const std::array<uint64_t, 2> words{random(), random()};
+    const ByteView bytes(reinterpret_cast<const uint8_t*>(words.data()), sizeof words);
+    const x86_64::Skimmed quick = x86_64::skim(bytes.data());
+    if (quick.size == 0) continue;
+    const Instruction full = x86_64::decode(bytes, kAddress);
+    const uint64_t target = quick.flow == Flow::kNext ? 0 : kAddress + quick.size + quick.distance;
+    ++taken;
+    disagreements += quick.size != full.size || quick.flow != full.flow || target != full.target ||
+                     full.pc_relative != (quick.flow != Flow::kNext);
+  }
+  CHECK(taken > 50000);
+  CHECK(disagreements == 0);
 }
 
 TEST_CASE("The decoders agree with Capstone on all of the C library") {

@@ -87,7 +87,8 @@ static int open_window(struct plan* plan, const struct site* site, int before, i
   window->begin = window->end = site->address - detour->before;
   window->count = 0;
   for (int i = 0; i <= before; ++i) {
-    if (!add_instruction(window)) return 0;
+    if (!add_instruction(window) || (i < before && window->instructions[i].flow != FLOW_NEXT))
+      return 0;
   }
   detour->size = window->end - site->address;
   detour->kind = window->instructions[before].flow == FLOW_SYSCALL ? DETOUR_CALL : DETOUR_COUNTER;
@@ -131,9 +132,12 @@ static struct detour* make_detour(const struct site* site, const struct code* ro
   const int stands_alone = room->stands_alone || (site->flags & SITE_STANDS_ALONE) != 0;
   struct plan plan;
   memset(&plan, 0, sizeof plan);
-  struct decoded instruction;
-  decode_at(site->address, limit, &instruction);
-  plan.window.limit = stands_alone ? site->address + instruction.size : limit;
+  plan.window.limit = limit;
+  if (stands_alone) {
+    struct decoded instruction;
+    decode_at(site->address, limit, &instruction);
+    plan.window.limit = site->address + instruction.size;
+  }
   plan.window.is_closed = site->is_closed;
   plan.detour.site = site->address;
   plan.detour.flags = room->flags;

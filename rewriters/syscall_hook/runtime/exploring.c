@@ -3,10 +3,12 @@
 // SPDX-License-Identifier: MIT
 #include "rewriters/syscall_hook/runtime/patching.h"
 
-enum { STARTS = 1, CONTINUES = 2, IS_TARGET = 4, IS_READ = 8, HAS_PREFIX = 16 };
+// The first is the size of the instruction that starts at a byte.
+enum { SIZE = 15, IS_TARGET = 16, IS_READ = 32, HAS_PREFIX = 64 };
 
 static struct {
   uintptr_t begin, end;
+  uintptr_t limit;  // decoding is quicker far from it
   int jumps_indirectly;
   uint8_t* marks;     // one for each byte
   uint16_t* pending;  // offsets, each at most once
@@ -26,11 +28,11 @@ static void follow(uintptr_t entry) {
   marks[entry - begin] |= IS_TARGET;
   while (waiting != 0) {
     struct decoded instruction;
-    for (size_t at = function.pending[--waiting]; at < size && (marks[at] & STARTS) == 0;) {
-      decode_at(begin + at, function.end, &instruction);
-      if (instruction.flow == FLOW_INVALID) break;
-      marks[at] |= STARTS;
-      for (const size_t next = at + instruction.size; ++at < next;) marks[at] |= CONTINUES;
+    for (size_t at = function.pending[--waiting]; at < size && (marks[at] & SIZE) == 0;) {
+      decode_flow_at(begin + at, function.limit, &instruction);
+      if (instruction.flow == FLOW_INVALID || instruction.size > size - at) break;
+      marks[at] |= instruction.size;
+      at += instruction.size;
       if (instruction.prefix && at < size) marks[at] |= HAS_PREFIX;
 
       const size_t target = instruction.target - begin;
@@ -56,10 +58,13 @@ static void explore(uintptr_t begin, uintptr_t end, uintptr_t entry) {
     function.jumps_indirectly = 0;
     memset(function.marks, 0, round_up(end - begin, sizeof(uint64_t)));
   }
-  if ((marks_at(entry) & STARTS) == 0) follow(entry);
+  if ((marks_at(entry) & SIZE) == 0) follow(entry);
 }
 
-void forget_explored(void) { function.begin = function.end = 0; }
+void start_exploring(const struct code* code) {
+  function.begin = function.end = 0;
+  function.limit = code->limit;
+}
 
 static size_t bytes_without_target(uintptr_t begin) {
   size_t size = 0;
@@ -70,19 +75,22 @@ static size_t bytes_without_target(uintptr_t begin) {
   return size;
 }
 
+// The start of the instruction that holds this byte, or 0.
+static uintptr_t start_of(uintptr_t address) {
+  for (size_t distance = 0; distance < LONGEST_INSTRUCTION; ++distance) {
+    if ((marks_at(address - distance) & SIZE) > distance) return address - distance;
+  }
+  return 0;
+}
+
 static void measure_window(struct site* site) {
-  struct decoded instruction;
-  decode_at(site->address, function.end, &instruction);
-  site->after = bytes_without_target(site->address + instruction.size);
+  site->after = bytes_without_target(site->address + (marks_at(site->address) & SIZE));
   site->is_closed = !function.jumps_indirectly && (site->flags & SITE_MAY_BE_ENTERED) == 0;
   uintptr_t begin = site->address;
-  for (int i = 0; i < MOST_BEFORE && marks_at(begin) == STARTS; ++i) {
-    uintptr_t previous = begin - 1;
-    while ((marks_at(previous) & (STARTS | CONTINUES)) == CONTINUES) --previous;
-    if ((marks_at(previous) & ~IS_TARGET) != STARTS) break;
-    decode_at(previous, function.end, &instruction);
-    if (instruction.flow != FLOW_NEXT || previous + instruction.size != begin) break;
-    site->before[i] = instruction.size;
+  for (int i = 0; i < MOST_BEFORE && (marks_at(begin) & ~SIZE) == 0; ++i) {
+    const uintptr_t previous = start_of(begin - 1);
+    if (previous == 0 || (marks_at(previous) & ~IS_TARGET) != begin - previous) break;
+    site->before[i] = begin - previous;
     begin = previous;
   }
 }
@@ -90,19 +98,18 @@ static void measure_window(struct site* site) {
 void explore_site(struct site* site, uintptr_t entry) {
   if (site->function_end - site->function > LARGEST_FUNCTION) return;
   explore(site->function, site->function_end, entry);
-  const uint8_t marks = marks_at(site->address);
-  if ((marks & STARTS) != 0) {
-    site->verdict = IS_CODE;
-    measure_window(site);
-  } else if ((marks & CONTINUES) != 0) {
+  const uintptr_t start = start_of(site->address);
+  if (start == 0) return;
+  site->verdict = IS_CODE;
+  if (start != site->address) {
     // It may be a system call with a prefix.
-    uintptr_t start = site->address;
-    while ((marks_at(start) & STARTS) == 0) --start;
     struct decoded instruction;
-    decode_at(start, function.end, &instruction);
-    site->verdict = instruction.flow == FLOW_SYSCALL ? IS_CODE : IS_NO_CODE;
-    if (site->verdict == IS_CODE) site->address = start;
+    decode_at(start, function.limit, &instruction);
+    if (instruction.flow != FLOW_SYSCALL) site->verdict = IS_NO_CODE;
   }
+  if (site->verdict != IS_CODE) return;
+  site->address = start;
+  measure_window(site);
 }
 
 int explored_reads(uintptr_t begin, uintptr_t end) {

@@ -62,7 +62,7 @@ void find_functions(const struct file* file, const struct code* code, const char
       give_up("another defense has moved the function ", wish->name);
     }
     const uintptr_t size = symbol->size != 0 ? symbol->size : LONGEST_WINDOW;
-    forget_explored();
+    start_exploring(code);
     wish->room = measure_prologue(address, size < code->end - address ? address + size : code->end);
     wish->function = address;
     wish->is_resolver = (symbol->information & 15) == SYMBOL_RESOLVER;

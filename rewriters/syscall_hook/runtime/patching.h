@@ -96,9 +96,10 @@ void find_unwind_record(const struct file* file, struct site* site);
 
 // exploring.c
 enum { LARGEST_FUNCTION = 65536 };
-// Follows the function's branches. What has been patched since the last `forget` must not matter.
+// Forgets the last function, which may have been patched since.
+void start_exploring(const struct code* code);
+// Follows the branches of the site's function from `entry`, and judges the site if they reach it.
 void explore_site(struct site* site, uintptr_t entry);
-void forget_explored(void);
 // About the last function explored: whether it reads these bytes, and whether it holds this address
 // and may jump anywhere.
 int explored_reads(uintptr_t begin, uintptr_t end);

@@ -18,9 +18,9 @@ static struct site* add_site(uintptr_t address) {
   return site;
 }
 
-static void start_finding(void) {
+static void start_finding(const struct code* code) {
   found.count = 0;
-  forget_explored();
+  start_exploring(code);
 }
 
 static uintptr_t next_candidate(uintptr_t begin, uintptr_t end, uintptr_t limit) {
@@ -188,7 +188,7 @@ static struct hook_range add_candidates_of_sections(const struct file* file,
 }
 
 struct sites sites_in_file(const struct file* file, const struct code* code) {
-  start_finding();
+  start_finding(code);
   const struct hook_range text = add_candidates_of_sections(file, code);
   int has_undecided = 0, has_short = 0;
   for (struct site* site = found.all; site < found.all + found.count; ++site) {
@@ -209,7 +209,7 @@ struct sites sites_in_file(const struct file* file, const struct code* code) {
 
 struct sites listed_sites(const struct listed_site* list, size_t count, uintptr_t bias,
                           const struct code* code) {
-  start_finding();
+  start_finding(code);
   for (const struct listed_site* listed = list; listed < list + count; ++listed) {
     const uintptr_t address = bias + listed->address;
     if (address < code->begin || address >= code->end) continue;
@@ -241,7 +241,7 @@ struct sites listed_sites(const struct listed_site* list, size_t count, uintptr_
 }
 
 struct sites sites_in_generated(const struct code* code, uintptr_t entry, uintptr_t lowest) {
-  start_finding();
+  start_finding(code);
   add_candidates(code->begin, code->end, code->limit);
   for (struct site* site = found.all; site < found.all + found.count; ++site) {
     site->flags = SITE_MAY_BE_ENTERED;
@@ -255,13 +255,13 @@ struct sites sites_in_generated(const struct code* code, uintptr_t entry, uintpt
 }
 
 size_t count_candidates(const struct code* code) {
-  start_finding();
+  start_finding(code);
   add_candidates(code->begin, code->end, code->limit);
   return found.count;
 }
 
 struct sites sites_in_stubs(const struct code* code) {
-  start_finding();
+  start_finding(code);
   add_candidates(code->begin, code->end, code->end);
   for (struct site* site = found.all; site < found.all + found.count; ++site) {
     site->function = site == found.all ? code->begin : site->address & -16UL;
