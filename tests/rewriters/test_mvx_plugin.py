@@ -270,7 +270,9 @@ def test_debian(package, command, defense, isa, tmp_path):
         stdin = write_inputs(folder)
         seen = run("qemu", folder, each, *arguments, stdin=stdin, sysroot=root, name=name)
         files = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-        endings.append((seen.status, seen.stderr, seen.stdout, files))
+        # fdfind sorts what it finds only if it has found it all within 100 ms.
+        said = sorted(seen.stdout.splitlines()) if name == "fdfind" else seen.stdout
+        endings.append((seen.status, seen.stderr, said, files))
     assert endings[1] == endings[0]
     assert endings[0][0] == 0
 
