@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,6 +58,16 @@ static void execute(char** command) {
   if (waitpid(child, &status, 0) != child || status != 0) abort();
 }
 
+// In musl, this action's call is a case of a switch, three instructions long.
+static void spawn(char** command) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addclose(&actions, 0);
+  pid_t child = 0;
+  if (posix_spawn(&child, command[0], &actions, NULL, command, environ) != 0) abort();
+  waitpid(child, NULL, 0);
+}
+
 static void varied(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
@@ -79,6 +90,7 @@ int main(int argc, char** argv) {
   if (strcmp(mode, "alias") == 0) through_alias();
   if (strcmp(mode, "varied") == 0) varied();
   if (strcmp(mode, "execute") == 0) execute(argv + 2);
+  if (strcmp(mode, "spawn") == 0) spawn(argv + 2);
   if (strcmp(mode, "many") == 0) {
     for (int i = 0; i < 260000; ++i) getppid();
     through_alias();

@@ -165,6 +165,11 @@ def test_a_file_that_was_not_rewritten_is_unhooked(isa, work):
     assert unhooked == Unhooked(str(other), unhooked.count) and unhooked.count >= 5
 
 
+def test_a_short_case_of_a_switch_in_a_stripped_library_is_hooked(isa):
+    program, root = caller(isa, libc="musl"), debian_root(isa, "musl-dev")
+    assert_complete(judge(program, "spawn", "/proc/self/exe", sysroot=root))
+
+
 def test_a_program_that_executes_itself_stays_hooked(isa):
     result = judge(caller(isa), "execute", "/proc/self/exe")
     assert_complete(result)

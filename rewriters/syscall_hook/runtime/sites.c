@@ -96,11 +96,16 @@ static void judge_by_neighbors(struct site* site, uintptr_t lowest, uintptr_t hi
   const int only_returns = following == 1 && instruction.flow == FLOW_RETURN;
   const int is_case = explored_jumps_indirectly(site->address);
   const int is_long = length + 1 + following >= CONVINCING_LENGTH;
+  // A case of a switch jumps back into its function, which a template that is copied cannot do.
+  const int rejoins = instruction.flow == FLOW_JUMP && instruction.target >= lowest &&
+                      instruction.target < highest &&
+                      instruction.target - site->address + NEARBY < 2UL * NEARBY &&
+                      (instruction.target < site->run || instruction.target > at);
   // What follows an exit need not be code.
   if (!has_constant && !is_clean) return;
   if (!is_case && explored_reads(site->run, site->address + 1)) return;
   const int makes_sense = only_returns || (needs_number ? has_number : is_long);
-  if (is_case || (makes_sense && (is_generated || (is_long && is_clean))) ||
+  if (is_case || (makes_sense && (is_generated || rejoins || (is_long && is_clean))) ||
       is_branched_to(site, start, highest)) {
     site->verdict = IS_CODE;
   } else if (makes_sense) {
