@@ -87,10 +87,20 @@ function hook_enter
   str x1, [x19, SLOT_FRAME]
   mov x0, x19
   mov sp, x19
-  bl hook_dispatch
-  ldr x1, [x19, SLOT_FRAME]
+  b hook_dispatch
+
+label hook_call_plugin
+  mov x19, x0
+  mov x0, x1
+  blr x2
+  mov x1, x0
+  mov x0, x19
+  b hook_conclude
+
+label hook_finish
+  ldr x1, [x0, SLOT_FRAME]
   mov sp, x1
-  stlr wzr, [x19]
+  stlr wzr, [x0]
   phase DEPTH, PHASE_DONE
   ldr x0, [sp]
   cbnz x0, 4f

@@ -82,9 +82,19 @@ function hook_enter
   sd sp, SLOT_FRAME(s1)
   mv a0, s1
   mv sp, s1
-  jal hook_dispatch
-  ld sp, SLOT_FRAME(s1)
-  amoswap.w.rl zero, zero, (s1)
+  j hook_dispatch
+
+label hook_call_plugin
+  mv s1, a0
+  mv a0, a1
+  jalr a2
+  mv a1, a0
+  mv a0, s1
+  j hook_conclude
+
+label hook_finish
+  ld sp, SLOT_FRAME(a0)
+  amoswap.w.rl zero, zero, (a0)
   phase DEPTH, PHASE_DONE
   ld a0, 0(sp)
   bnez a0, 4f

@@ -64,7 +64,8 @@ function hook_enter
   movq $0, (%rsp)
   phase DEPTH, PHASE_BUSY
   each_register save
-  cld
+  testb $4, FLAGS + 1(%rsp)
+  jnz .Lclear_direction
 .Lclaim:
   mov %rsp, %rax
   shr $8, %rax
@@ -83,10 +84,27 @@ function hook_enter
 2:
   mov %rsp, SLOT_FRAME(%rbx)
   mov %rbx, %rdi
-  mov %rbx, %rsp
-  call hook_dispatch
-  mov SLOT_FRAME(%rbx), %rsp
-  movl $0, (%rbx)
+  lea -8(%rbx), %rsp
+  jmp hook_dispatch
+
+// Kernels that guard against speculation spoil the return predictor, so from here to the real call
+// and back there are only jumps.
+label hook_call_plugin
+  mov %rdi, %rbx
+  mov %rdi, %rsp
+  mov %rsi, %rdi
+  lea 6f(%rip), %rax
+  push %rax
+  jmp *%rdx
+6:
+    mov %rbx, %rdi
+  mov %rax, %rsi
+  push %rax
+  jmp hook_conclude
+
+label hook_finish
+  mov SLOT_FRAME(%rdi), %rsp
+  movl $0, (%rdi)
   phase DEPTH, PHASE_DONE
   cmpq $0, (%rsp)
   jne .Lunusual_end
@@ -106,6 +124,9 @@ function hook_enter
   ret $128
 
   phase DEPTH, PHASE_BUSY
+.Lclear_direction:
+  cld
+  jmp .Lclaim
 .Lcontend:
   xchg %edx, (%rbx)
   test %edx, %edx
@@ -154,9 +175,10 @@ label hook_perform_site
 1:
   mov SLOT_SUSPENDED(%rbx), %rsp
   phase 0, PHASE_OUTSIDE
-  add $40, %rsp
-  pop %rbx
-  ret
+  mov 40(%rsp), %rbx
+  mov 48(%rsp), %rcx
+  add $56, %rsp
+  notrack jmp *%rcx
   phase DEPTH, PHASE_PERFORMING
 2:
   mov $RESULT_RESTART, %rax

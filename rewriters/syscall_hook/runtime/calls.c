@@ -83,36 +83,49 @@ __attribute__((noinline)) static void dispatch_unusual(struct slot* slot,
   if (detour->kind == DETOUR_COUNTER) {
     const uint8_t* code = detour->original + detour->before;
     give_counter(code, registers, process.plugin.on_counter(read_counter(code, registers)));
-  } else {
+  } else if (slot->frame->birth != 0) {
     finish_birth(slot);
-    set_result(registers, 0, detour->site + detour->size);
+    set_result(registers, 0, slot->next_instruction);
+  } else {
+    close_open_pages();
+    hook_call_plugin(slot, &slot->call, process.plugin.on_call);
   }
-}
-
-__attribute__((noinline)) static void finish_unusual(struct slot* slot) {
-  if (slot->frame->returns_from_signal) return_from_signal(slot);
-  if (slot->waiter != 0) hook_switch(&slot->suspended, slot->waiter, 0);
+  hook_finish(slot);
 }
 
 // From hook.S, on the slot's stack.
 void hook_dispatch(struct slot* slot) {
   struct rewritelab_call* call = &slot->call;
-  const struct detour* detour = detour_of(way_back(&slot->frame->registers));
-  const uintptr_t next = detour->site + detour->size;
-  read_call(&slot->frame->registers, &call->number);
+  const struct frame* frame = slot->frame;
+  const struct detour* detour = detour_of(way_back(&frame->registers));
+  read_call(&frame->registers, &call->number);
   call->site = detour->site;
   call->flags = detour->flags;
-  if (UNLIKELY(detour->kind | slot->frame->birth)) {
+  slot->next_instruction = detour->site + detour->size;
+  if (UNLIKELY(detour->kind | frame->birth | process.has_open_pages)) {
     dispatch_unusual(slot, detour);
-    return;
+  } else {
+    hook_call_plugin(slot, call, process.plugin.on_call);
   }
-  if (UNLIKELY(process.has_open_pages)) close_open_pages();
-  const long result = process.plugin.on_call(call);
+}
+
+__attribute__((noinline)) static void conclude_unusual(struct slot* slot) {
+  if (slot->frame->returns_from_signal) return_from_signal(slot);
+  if (slot->waiter != 0) hook_switch(&slot->suspended, slot->waiter, 0);
+  hook_finish(slot);
+}
+
+// From hook.S, with what the plugin has returned.
+void hook_conclude(struct slot* slot, long result) {
   struct frame* frame = slot->frame;
   if (UNLIKELY(result == REWRITELAB_RESTART)) {
     frame->restarts = 1;
   } else {
-    set_result(&frame->registers, result, next);
+    set_result(&frame->registers, result, slot->next_instruction);
   }
-  if (UNLIKELY(frame->state)) finish_unusual(slot);
+  if (UNLIKELY(frame->state)) {
+    conclude_unusual(slot);
+  } else {
+    hook_finish(slot);
+  }
 }

@@ -43,7 +43,8 @@ struct __attribute__((aligned(64))) slot {
   struct slot* next;
   struct frame* frame;
   uintptr_t suspended;  // the plugin's stack pointer during the real call
-  uintptr_t waiter;     // that of a signal handler which is finishing the call
+  uintptr_t next_instruction;
+  uintptr_t waiter;  // that of a signal handler which is finishing the call
   struct rewritelab_call call;
 };
 
@@ -149,6 +150,10 @@ long perform_in_vdso(struct slot* slot, const struct rewritelab_call* call);
 void hook_entry(void);
 void hook_enter(void);
 void hook_signal_entry(void);
+// Neither returns. The first goes on to `hook_conclude`, and the second to the program.
+void hook_call_plugin(struct slot* slot, struct rewritelab_call* call,
+                      long (*on_call)(struct rewritelab_call*));
+void hook_finish(struct slot* slot);
 long hook_perform(struct slot* slot, const struct rewritelab_call* call);
 // The child enters the hook anew with `child` as its frame, or returns too if that is null.
 long hook_spawn(struct frame* frame, const struct rewritelab_call* call, struct frame* child);
