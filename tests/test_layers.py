@@ -18,8 +18,10 @@ MAY_USE = {
 }
 SOURCE_SUFFIXES = {".py", ".pyi", ".cc", ".c", ".h", ".S", ".inc"}
 ISA_NAMES = {name for isa in ISAS for name in (isa.name, *isa.aliases)}
+# Two system calls have an ISA in their names.
 ISA_IN_C = re.compile(
-    r"(?i:x86[_-]?64|amd64|aarch64|arm64|riscv|rv64)|\b(UC|CS)_(ARCH_)?(X86|ARM)", re.ASCII
+    r"(?i:x86[_-]?64|amd64|aarch64|arm64|riscv(?!_flush_icache|_hwprobe)|rv64)|\b(UC|CS)_(ARCH_)?(X86|ARM)",
+    re.ASCII,
 )
 
 
