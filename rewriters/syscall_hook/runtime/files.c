@@ -6,12 +6,15 @@ static const void* bytes_at(const struct file* file, uint64_t offset, uint64_t s
   return offset <= file->size && size <= file->size - offset ? file->bytes + offset : NULL;
 }
 
+struct status status_of(long descriptor) {
+  struct status status = {0};
+  system_call(SYSCALL_FSTAT, descriptor, (long)&status, 0, 0, 0, 0);
+  return status;
+}
+
 int open_file(struct file* file, long descriptor) {
-  enum { SIZE_WORD = 6, SIXTY_FOUR_BITS = 2 };
-  uint64_t status[18];
-  status[SIZE_WORD] = 0;
-  system_call(SYSCALL_FSTAT, descriptor, (long)status, 0, 0, 0, 0);
-  *file = (struct file){.size = status[SIZE_WORD]};
+  enum { SIXTY_FOUR_BITS = 2 };
+  *file = (struct file){.size = status_of(descriptor).size};
   if (file->size < sizeof(struct file_header)) return 0;
   const long mapped =
       system_call(SYSCALL_MMAP, 0, (long)file->size, PROTECT_READ, MAP_PRIVATE_FILE, descriptor, 0);

@@ -26,20 +26,33 @@ void disarm(struct region region) {
   set_region(region);
 }
 
-// Another thread can write to the page while the patches go in, and then it is done again.
-static void patch_page(struct region page, enum region_kind kind, uintptr_t entry) {
-  const uintptr_t lowest = is_readable(page.begin - 1) ? page.begin - process.page : page.begin;
+static struct code code_in(struct region page, enum region_kind kind) {
   const uintptr_t limit = is_readable(page.end) ? page.end + process.page : page.end;
-  const struct code code = {page.begin, page.end, limit, PROTECT_READ, 0, 1, kind == REGION_OPEN};
+  return (struct code){page.begin, page.end, limit, PROTECT_READ, 0, 1, kind == REGION_OPEN};
+}
+
+static size_t count_code(struct sites sites) {
+  size_t count = 0;
+  for (size_t i = 0; i < sites.count; ++i) count += sites.all[i].verdict == IS_CODE;
+  return count;
+}
+
+int has_sites(struct region page, uintptr_t entry) {
+  const struct code code = code_in(page, REGION_ARMED);
+  return count_code(sites_in_generated(&code, entry)) != 0;
+}
+
+// Another thread can write to the page while the patches go in, and then it is done again.
+void patch_page(struct region page, enum region_kind kind, uintptr_t entry) {
+  const struct code code = code_in(page, kind);
   for (int tries = 0; tries < MOST_TRIES; ++tries) {
     if (tries != 0) {
       protect(page.begin, page.end, PROTECT_READ_WRITE);
       undo_detours(page.begin, page.end);
       protect(page.begin, page.end, PROTECT_READ);
     }
-    const struct sites sites = sites_in_generated(&code, entry, lowest);
-    size_t left = 0;
-    for (size_t i = 0; i < sites.count; ++i) left += sites.all[i].verdict != IS_CODE;
+    const struct sites sites = sites_in_generated(&code, entry);
+    const size_t left = sites.count - count_code(sites);
     patch_sites(&code, sites);
     if (!hook_has_threads || left == sites.count || count_candidates(&code) <= left) break;
   }
@@ -71,12 +84,15 @@ static int is_on_stack(uintptr_t address, uintptr_t sp) {
   return 1;
 }
 
-static int answer(uintptr_t address, struct signal_context* context) {
+static int answer(uintptr_t address, int is_unmapped, struct signal_context* context) {
   const uintptr_t begin = address & -process.page, pc = context->pc;
   const struct region page = region_from(begin, begin + process.page);
-  if (!is_generated(&page)) return 0;
+  // A shared page is unmapped for a moment while its copy takes its place.
+  if (is_unmapped) return page.kind == REGION_SHARED && is_readable(address);
   const int runs_here = pc + LONGEST_INSTRUCTION > page.begin && pc < page.end;
   const int is_fetch = address == pc || (runs_here && pc < begin && address == begin);
+  if (page.kind == REGION_SHARED) return answer_in_shared(page, is_fetch, context);
+  if (!is_generated(&page)) return 0;
   if (page.kind == REGION_UNARMED && is_fetch) {
     const int stays_open = is_writable(&page) && is_on_stack(address, context->sp);
     return arm(page, stays_open ? REGION_OPEN : REGION_ARMED, context);
@@ -92,9 +108,9 @@ static int answer(uintptr_t address, struct signal_context* context) {
   return !runs_here || arm(page, REGION_OPEN, context);
 }
 
-int answer_fault(uintptr_t address, struct signal_context* context) {
+int answer_fault(uintptr_t address, int is_unmapped, struct signal_context* context) {
   lock();
-  const int answered = answer(address, context);
+  const int answered = answer(address, is_unmapped, context);
   unlock();
   return answered;
 }
@@ -116,6 +132,7 @@ void close_open_pages(void) {
   lock();
   process.has_open_pages = 0;
   disarm_writable(0, REGION_OPEN, 0);
+  stop_shared_code();
   unlock();
 }
 
@@ -130,7 +147,8 @@ long perform_beside_code(struct slot* slot, const struct rewritelab_call* call) 
   const long result = hook_perform(slot, call);
   if (result != BAD_ADDRESS) return result;
   lock();
-  const int changed = disarm_writable(0, REGION_ARMED, 0);
+  const int changed = disarm_writable(0, REGION_ARMED, 0) | process.has_open_pages;
+  stop_shared_code();
   unlock();
   return changed ? hook_perform(slot, call) : result;
 }

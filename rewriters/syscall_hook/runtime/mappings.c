@@ -11,49 +11,48 @@ static void forget(const struct slot* slot, uintptr_t begin, uintptr_t end) {
   const struct region first = region_from(begin, end);
   if (first.kind == REGION_NONE && first.end == end) return;
   free_detours(begin, end, detour_of(way_back(&slot->frame->registers)));
-  set_region((struct region){begin, end, REGION_NONE, 0});
+  set_region((struct region){.begin = begin, .end = end});
 }
 
 static long map(struct slot* slot, const struct rewritelab_call* call) {
   const int protection = (int)call->arguments[2], flags = (int)call->arguments[3];
   const int is_shared = (flags & MAP_SHARED) != 0, is_file = (flags & MAP_ANONYMOUS) == 0;
   const int executes = (protection & PROTECT_EXECUTE) != 0;
-  const int is_watched = executes && !is_shared && (flags & (MAP_FOR_STACK | MAP_HUGE_PAGES)) == 0;
+  const int is_watched = executes && (flags & (MAP_FOR_STACK | MAP_HUGE_PAGES)) == 0;
   struct rewritelab_call changed = *call;
-  if (is_watched && !is_file) changed.arguments[2] &= ~PROTECT_EXECUTE;
-  const int may_be_module = is_watched && is_file && (flags & MAP_AT_ADDRESS) == 0;
-  const uintptr_t room = may_be_module ? hold_room_for_pool() : 0;
+  const int may_be_module = is_watched && is_file && !is_shared;
+  if (is_watched && !may_be_module) changed.arguments[2] &= ~PROTECT_EXECUTE;
+  const uintptr_t room = may_be_module && (flags & MAP_AT_ADDRESS) == 0 ? hold_room_for_pool() : 0;
   const long result = hook_perform(slot, &changed);
   release_room_for_pool(room);
   if (is_error(result)) return result;
 
   const uintptr_t end = end_of(result, call->arguments[1]);
   const struct code code = {result, end, end, protection, .flags = 0};
-  const struct region generated = {result, end, REGION_UNARMED, protection};
+  const struct region generated = {result, end, REGION_UNARMED, protection, 0};
   forget(slot, result, end);
-  if (is_shared) set_region((struct region){result, end, REGION_SHARED, 0});
-  if (is_watched && !is_file) set_region(generated);
-  if (is_watched && is_file && !hook_mapping(call->arguments[4], call->arguments[5], &code)) {
-    disarm(generated);
+  if (executes && !is_watched) return result;
+  if (is_shared) {
+    const uint64_t object = is_file ? status_of(call->arguments[4]).inode : (uint64_t)result;
+    set_region((struct region){result, end, REGION_SHARED, protection, object});
+    process.watches_writes |= executes;
+  } else if (may_be_module) {
+    if (!hook_mapping(call->arguments[4], call->arguments[5], &code)) disarm(generated);
+  } else if (executes) {
+    set_region(generated);
   }
   return result;
 }
-
-static int holds_kind(uintptr_t begin, uintptr_t end, unsigned kinds) {
-  for (struct region part = {.end = begin}; part.end < end;) {
-    part = region_from(part.end, end);
-    if ((kinds >> part.kind & 1) != 0) return 1;
-  }
-  return 0;
-}
-
-enum { KEPT_KINDS = 1 << REGION_FILE | 1 << REGION_SHARED };
 
 static long change_protection(struct slot* slot, const struct rewritelab_call* call) {
   const uintptr_t begin = call->arguments[0], end = end_of(begin, call->arguments[1]);
   const int protection = (int)call->arguments[2];
   const int executes = (protection & PROTECT_EXECUTE) != 0 && (protection & PROTECT_GROWING) == 0;
-  const int watches = executes && holds_kind(begin, end, ~(unsigned)KEPT_KINDS);
+  int watches = 0;
+  for (struct region part = {.end = begin}; executes && part.end < end;) {
+    part = region_from(part.end, end);
+    watches |= part.kind != REGION_FILE;
+  }
   struct rewritelab_call changed = *call;
   if (watches) changed.arguments[2] &= ~PROTECT_EXECUTE;
   const long result = hook_perform(slot, &changed);
@@ -62,14 +61,15 @@ static long change_protection(struct slot* slot, const struct rewritelab_call* c
   for (struct region part = {.end = begin}; part.end < end;) {
     part = region_from(part.end, end);
     part.protection = protection;
-    if ((KEPT_KINDS >> part.kind & 1) != 0) {
+    if (part.kind == REGION_FILE) {
       if (watches) protect(part.begin, part.end, protection);
-      continue;
-    }
-    if (part.kind > REGION_UNARMED) disarm(part);
-    if (executes || part.kind != REGION_NONE) {
-      set_region((struct region){part.begin, part.end, executes ? REGION_UNARMED : REGION_NONE,
-                                 protection});
+    } else if (part.kind == REGION_SHARED) {
+      set_region(part);
+      process.watches_writes |= executes;
+    } else if (executes || part.kind != REGION_NONE) {
+      if (part.kind > REGION_UNARMED) disarm(part);
+      part.kind = executes ? REGION_UNARMED : REGION_NONE;
+      set_region(part);
     }
   }
   if (GUARDS_BRANCHES && process.bias + hook_record.plugin_code.begin - begin < end - begin) {
@@ -109,17 +109,6 @@ static long unmap(struct slot* slot, const struct rewritelab_call* call) {
   return result;
 }
 
-static int makes_shared_code(const struct rewritelab_call* call) {
-  const uintptr_t begin = call->arguments[0];
-  if (call->number == SYSCALL_MUNMAP || call->number == SYSCALL_MREMAP) return 0;
-  if ((call->arguments[2] & PROTECT_EXECUTE) == 0) return 0;
-  if (call->number == SYSCALL_MMAP) return (call->arguments[3] & MAP_SHARED) != 0;
-  lock();
-  const int is_shared = holds_kind(begin, end_of(begin, call->arguments[1]), 1 << REGION_SHARED);
-  unlock();
-  return is_shared;
-}
-
 // The code that another defense maps is what it has moved, and has no site that is not listed.
 long perform_mapping(struct slot* slot, const struct rewritelab_call* call) {
   const int is_plain_memory = call->number == SYSCALL_MMAP &&
@@ -128,8 +117,8 @@ long perform_mapping(struct slot* slot, const struct rewritelab_call* call) {
   if (is_plain_memory || (call->flags & REWRITELAB_FROM_DEFENSE) != 0) {
     return hook_perform(slot, call);
   }
-  if (makes_shared_code(call)) report_unhooked("code in shared memory", "");
   lock();
+  stop_shared_code();
   long result = 0;
   switch (call->number) {
     case SYSCALL_MMAP: result = map(slot, call); break;

@@ -13,7 +13,7 @@ static struct code code_of(const struct segment* segment, uintptr_t bias, unsign
 
 static void remember(const struct code* code) {
   set_region((struct region){code->begin & -process.page, round_up(code->end, process.page),
-                             REGION_FILE, code->protection});
+                             REGION_FILE, code->protection, 0});
 }
 
 // A library without a name of its own is still not the program.

@@ -82,6 +82,10 @@ enum { SYMBOL_OBJECT = 1, SYMBOL_FUNCTION = 2, SYMBOL_RESOLVER = 10 };
 enum { SECTION_SYMBOLS = 2, SECTION_DYNAMIC = 6, SECTION_DYNAMIC_SYMBOLS = 11 };
 
 // files.c. What is not wholly in the file is null, or empty.
+struct status {
+  uint64_t device, inode, unused[4], size, rest[11];
+};
+struct status status_of(long descriptor);
 int open_file(struct file* file, long descriptor);
 void close_file(const struct file* file);
 const struct segment* file_segments(const struct file* file, size_t* count);
@@ -111,8 +115,8 @@ size_t measure_prologue(uintptr_t function, uintptr_t end);
 struct sites sites_in_file(const struct file* file, const struct code* code);
 struct sites listed_sites(const struct listed_site* list, size_t count, uintptr_t bias,
                           const struct code* code);
-// `entry` is known to be an instruction, and all from `lowest` on can be read.
-struct sites sites_in_generated(const struct code* code, uintptr_t entry, uintptr_t lowest);
+// `entry` is known to be an instruction.
+struct sites sites_in_generated(const struct code* code, uintptr_t entry);
 size_t count_candidates(const struct code* code);
 // In the hook's own assembly, where a function is one straight run at a multiple of 16 bytes.
 struct sites sites_in_stubs(const struct code* code);
@@ -165,7 +169,7 @@ void patch_functions(const struct code* code);
 enum region_kind {
   REGION_NONE,
   REGION_FILE,     // code that was patched when it was mapped
-  REGION_SHARED,   // memory that cannot be patched
+  REGION_SHARED,   // must not be patched, and is executable only while shared.c lets it run
   REGION_UNARMED,  // generated code that is not really executable
   REGION_ARMED,    // is patched, and not really writable
   REGION_OPEN,     // is patched, and both
@@ -173,18 +177,26 @@ enum region_kind {
 struct region {
   uintptr_t begin, end;
   int kind, protection;  // the second as the program asked
+  uint64_t object;       // the same for all mappings of one piece of shared memory
 };
 // The part from `begin` on that is of one kind, which may be REGION_NONE. It ends by `end`.
 struct region region_from(uintptr_t begin, uintptr_t end);
 void set_region(struct region region);
 
 // generated.c. They take the lock themselves.
-int answer_fault(uintptr_t address, struct signal_context* context);
+int answer_fault(uintptr_t address, int is_unmapped, struct signal_context* context);
 // Code may have been added to them, and the next call is the first chance to look.
 void close_open_pages(void);
 long perform_beside_code(struct slot* slot, const struct rewritelab_call* call);
 // With the lock. Leaves it unarmed, with that protection in force.
 void disarm(struct region region);
+// With the lock, for a page that can be read. The second leaves it so.
+int has_sites(struct region page, uintptr_t entry);
+void patch_page(struct region page, enum region_kind kind, uintptr_t entry);
+
+// shared.c
+int answer_in_shared(struct region page, int is_fetch, struct signal_context* context);
+void stop_shared_code(void);
 
 // mappings.c
 long perform_mapping(struct slot* slot, const struct rewritelab_call* call);

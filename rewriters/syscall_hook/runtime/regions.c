@@ -20,14 +20,17 @@ static size_t first_ending_after(uintptr_t address) {
 
 struct region region_from(uintptr_t begin, uintptr_t end) {
   const size_t i = first_ending_after(begin);
-  if (i == count || regions[i].begin >= end) return (struct region){begin, end, REGION_NONE, 0};
-  if (regions[i].begin > begin) return (struct region){begin, regions[i].begin, REGION_NONE, 0};
-  return (struct region){begin, regions[i].end < end ? regions[i].end : end, regions[i].kind,
-                         regions[i].protection};
+  if (i == count || regions[i].begin >= end) return (struct region){.begin = begin, .end = end};
+  if (regions[i].begin > begin) return (struct region){.begin = begin, .end = regions[i].begin};
+  struct region part = regions[i];
+  part.begin = begin;
+  if (part.end > end) part.end = end;
+  return part;
 }
 
 static int are_alike(const struct region* first, const struct region* second) {
-  return first->kind == second->kind && first->protection == second->protection;
+  return first->kind == second->kind && first->protection == second->protection &&
+         first->object == second->object;
 }
 
 // Puts `added` regions in place of those from `first` up to `last`.
@@ -47,7 +50,7 @@ void set_region(struct region region) {
   const size_t first = first_ending_after(region.begin - (region.begin != 0));
   size_t last = first, added = 0;
   while (last < count && regions[last].begin <= region.end) ++last;
-  struct region pieces[3], after = {0, 0, REGION_NONE, 0};
+  struct region pieces[3], after = {0};
   if (first < last && regions[last - 1].end > region.end) {
     after = regions[last - 1];
     after.begin = region.end;

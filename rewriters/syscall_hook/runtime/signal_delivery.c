@@ -6,6 +6,8 @@
 // SPDX-License-Identifier: MIT
 #include "rewriters/syscall_hook/runtime/patching.h"
 
+enum { NOT_MAPPED = 1, NO_PERMISSION = 2 };
+
 struct phase {
   uint16_t offset, depth, name;
 };
@@ -152,11 +154,11 @@ static void deliver(void* argument) {
 
 static void try_generated_code(void* argument) {
   struct delivery* delivery = argument;
-  delivery->handler = answer_fault(delivery->information->address, delivery->context);
+  delivery->handler = answer_fault(delivery->information->address,
+                                   delivery->information->code == NOT_MAPPED, delivery->context);
 }
 
 static int was_for_hook(struct signal_information* information, struct signal_context* context) {
-  enum { NO_PERMISSION = 2 };
   if (information->number == SIGNAL_ILLEGAL && is_fault(information)) {
     const uintptr_t next = after_trap(context->pc);
     if (next == 0) return 0;
@@ -165,7 +167,8 @@ static int was_for_hook(struct signal_information* information, struct signal_co
     context->pc = next;
     return 1;
   }
-  if (information->number != SIGNAL_FAULT || information->code != NO_PERMISSION ||
+  if (information->number != SIGNAL_FAULT ||
+      (information->code != NO_PERMISSION && information->code != NOT_MAPPED) ||
       is_in_runtime(context->pc)) {
     return 0;
   }

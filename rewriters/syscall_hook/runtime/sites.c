@@ -245,9 +245,11 @@ struct sites listed_sites(const struct listed_site* list, size_t count, uintptr_
   return found;
 }
 
-struct sites sites_in_generated(const struct code* code, uintptr_t entry, uintptr_t lowest) {
+struct sites sites_in_generated(const struct code* code, uintptr_t entry) {
   start_finding(code);
   add_candidates(code->begin, code->end, code->limit);
+  const uintptr_t lowest =
+      code->begin - (found.count != 0 && is_readable(code->begin - 1) ? LOOK_BACK : 0);
   for (struct site* site = found.all; site < found.all + found.count; ++site) {
     site->flags = SITE_MAY_BE_ENTERED;
     site->function = code->begin;

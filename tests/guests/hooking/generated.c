@@ -84,6 +84,42 @@ CASE(mapped_from_a_file_and_moved) {
   CHECK_EQ(run(elsewhere), 42);
 }
 
+static char* map_shared(int file, int protection) {
+  return (char*)CHECK_OK(
+      mmap(NULL, PAGE, protection, MAP_SHARED | (file < 0 ? MAP_ANONYMOUS : 0), file, 0));
+}
+
+CASE(written_through_a_second_mapping) {
+  const int file = memory_file(PAGE);
+  char *data = map_shared(file, READ_WRITE), *code = map_shared(file, READ_EXECUTE);
+  for (int at = 0; at < 256; at += 64) {
+    PUT(data + at, quiet);
+    __builtin___clear_cache(code, code + PAGE);
+    CHECK_EQ(run(code + at), 41);
+    PUT(data + at, asking);
+    __builtin___clear_cache(code, code + PAGE);
+    CHECK_EQ(run(code + at), 42);
+    CHECK_EQ(memcmp(data + at, asking, sizeof asking), 0);
+  }
+  CHECK_OK(pwrite(file, asking, sizeof asking, 1024));
+  CHECK_EQ(run(code + 1024), 42);
+  CHECK_EQ(signal_from(writing, code), SIGSEGV);
+  CHECK_EQ(signal_from(calling, data), SIGSEGV);
+}
+
+static char* common;
+static void add_code(void) { CHECK_EQ(run(PUT(common + 64, asking)), 42); }
+
+CASE(shared_with_a_child) {
+  common = map_shared(-1, ALL);
+  CHECK_EQ(run(PUT(common, asking)), 42);
+  CHECK_EQ(ending_of(start_child(add_code)), 0);
+  CHECK_EQ(run(common + 64), 42);
+  // It is not hooked while it writes to itself, but it does its work.
+  ((long (*)(long, char*))PUT(common + 128, storing))(7, common + 1024);
+  CHECK_EQ(common[1024], 7);
+}
+
 static void* keep_running(void* code) {
   sigset_t all;
   sigfillset(&all);
