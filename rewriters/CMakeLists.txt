@@ -30,7 +30,7 @@ function(embed what script own_sources)
       endif()
       # The hook is to be small. These parts are hot, or lie on a stack that gets unwound.
       if(source MATCHES "syscall_hook/" AND NOT source MATCHES "/(calls|exploring|signal_delivery)\\.c$")
-        set(language_flags -Os -fno-asynchronous-unwind-tables -fno-unwind-tables)
+        set(language_flags -Oz -fno-asynchronous-unwind-tables -fno-unwind-tables)
       endif()
       file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${source})
       string(MAKE_C_IDENTIFIER ${name} name)

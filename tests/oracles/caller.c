@@ -31,10 +31,11 @@ static void run_code(char* writable, char* runnable, long number) {
   for (int i = 0; i < 3; ++i) ((long (*)(long))runnable)(number);
 }
 
-static void through_alias(void) {
-  const int file = memfd_create("aliased", 0);
+// The hook leaves memory alone that is said to be a stack.
+static void on_a_stack(void) {
+  const int file = memfd_create("stack", 0);
   if (ftruncate(file, PAGE) != 0) abort();
-  char* runnable = mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_SHARED, file, 0);
+  char* runnable = mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_SHARED | MAP_STACK, file, 0);
   run_code(mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, file, 0), runnable, SYS_sched_yield);
 }
 
@@ -87,13 +88,13 @@ __attribute__((noinline)) void ask_unheeded(void) {
 
 int main(int argc, char** argv) {
   const char* mode = argc > 1 ? argv[1] : "";
-  if (strcmp(mode, "alias") == 0) through_alias();
+  if (strcmp(mode, "stack") == 0) on_a_stack();
   if (strcmp(mode, "varied") == 0) varied();
   if (strcmp(mode, "execute") == 0) execute(argv + 2);
   if (strcmp(mode, "spawn") == 0) spawn(argv + 2);
   if (strcmp(mode, "many") == 0) {
     for (int i = 0; i < 260000; ++i) getppid();
-    through_alias();
+    on_a_stack();
   }
   ask_unheeded();
   close(open("/dev/null", O_RDONLY));

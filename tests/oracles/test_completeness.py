@@ -129,13 +129,13 @@ def test_a_site_that_the_hook_misses_is_a_bypass(isa, tmp_path):
         assert result.completeness.bypasses == (Bypass("getgid", 1, str(program), site, "getgid"),)
 
 
-def test_code_written_through_an_alias_is_a_bypass(isa):
+def test_code_on_a_stack_is_a_bypass(isa):
     """Its call is one that the comparison of system calls leaves out."""
-    result = judge(caller(isa), "alias")
+    result = judge(caller(isa), "stack")
     assert (result.verdict, result.completeness.bypassed) == ("not-applied", 3), result.reason
     (bypass,) = result.completeness.bypasses
     assert (bypass.call, bypass.count) == ("sched_yield", 3)
-    assert "memfd:aliased" in bypass.module
+    assert "memfd:stack" in bypass.module
     assert bypass.address % 4096 in (3, 4)
 
 
@@ -148,7 +148,7 @@ def test_a_bypass_is_seen_after_the_record_is_full():
 
 def test_a_bypass_in_text_json_and_junit(work):
     outputs = ("--json", "out.json", "--junit", "out.xml")
-    run = lab("verify", "--defense", HOOK, *outputs, caller(host_isa()), "alias")
+    run = lab("verify", "--defense", HOOK, *outputs, caller(host_isa()), "stack")
     (result,) = json.loads((work / "out.json").read_text())["results"]
     (bypass,) = result["completeness"]["bypasses"]
     words = f"sched_yield at {bypass['address']:#x} in {bypass['module']}"
@@ -174,7 +174,7 @@ def test_a_program_that_executes_itself_stays_hooked(isa):
     result = judge(caller(isa), "execute", "/proc/self/exe")
     assert_complete(result)
     assert result.completeness.unhooked == ()
-    assert judge(caller(isa), "execute", "/proc/self/exe", "alias").completeness.bypassed == 3
+    assert judge(caller(isa), "execute", "/proc/self/exe", "stack").completeness.bypassed == 3
 
 
 @pytest.mark.parametrize("engine", ["qemu", "native"])

@@ -291,6 +291,28 @@ uintptr_t original_address(uintptr_t moved) {
   return original < end_of(detour) ? original : end_of(detour);
 }
 
+static uintptr_t after_live_trap(uintptr_t pc) {
+  const struct detour* detour = detour_around(pc, DETOUR_LIVE);
+  const uintptr_t moved = detour != NULL ? within_trampoline(detour, pc) : pc;
+  return moved != pc ? moved : 0;
+}
+
+// Another thread may have taken the trap away since, or be putting it back.
+static uintptr_t after_changing_trap(uintptr_t pc) {
+  lock();
+  uintptr_t next = after_live_trap(pc);
+  for (const struct detour* detour = NULL;
+       next == 0 && (detour = next_detour(detour, pc - LONGEST_WINDOW, pc + 1));) {
+    const int is_inside =
+        pc == detour->site || (pc == detour->site + detour->size && detour->after != 0);
+    if (is_inside &&
+        same_bytes((const void*)pc, detour->original + (pc - begin_of(detour)), TRAP_SIZE))
+      next = pc;
+  }
+  unlock();
+  return next;
+}
+
 uintptr_t after_trap(uintptr_t pc) {
   const uint8_t trap[] = {TRAP_FILLER, TRAP_FILLER, TRAP_FILLER, TRAP_FILLER};
   if (is_trampoline(pc)) {
@@ -298,14 +320,7 @@ uintptr_t after_trap(uintptr_t pc) {
     const int is_ours = detour->leaves_by_trap && same_bytes((const void*)pc, trap, TRAP_SIZE);
     return is_ours ? end_of(detour) : 0;
   }
-  const struct detour* detour = detour_around(pc, DETOUR_LIVE);
-  if (detour != NULL) {
-    const uintptr_t moved = within_trampoline(detour, pc);
-    return moved != pc ? moved : 0;
-  }
-  // Another thread has taken the trap away since.
-  detour = detour_around(pc, DETOUR_UNDONE);
-  const int is_undone = detour != NULL && detour->site == pc &&
-                        same_bytes((const void*)pc, detour->original + detour->before, TRAP_SIZE);
-  return is_undone ? pc : 0;
+  const uintptr_t next = after_live_trap(pc);
+  if (next != 0 || next_detour(NULL, pc - LONGEST_WINDOW, pc + 1) == NULL) return next;
+  return after_changing_trap(pc);
 }

@@ -146,7 +146,8 @@ int patch_function(uintptr_t function, size_t room, uintptr_t limit, function_fo
                    void* context);
 // The code is writable.
 void undo_detours(uintptr_t begin, uintptr_t end);
-// These need no lock. Both give back an address that no detour has a hand in.
+// These are called without the lock. The first two give back an address that no detour has a hand
+// in.
 uintptr_t moved_address(uintptr_t original);
 uintptr_t original_address(uintptr_t moved);
 // Where to go on after one of the hook's own traps; 0 for any other.
