@@ -25,7 +25,7 @@ _LONGEST_DELAY = 0.02
 class Session:
     """Use it in a `with` block: no process outlives the block.
 
-    A `recv` that the guest can no longer satisfy, because it ended or hit a limit, raises EOFError.
+    A `recv` that the guest cannot satisfy, because it ended or hit a limit, raises EOFError.
     """
 
     def __init__(self, engine: Engine, guest: Guest, descriptors: tuple[int, ...] = ()) -> None:

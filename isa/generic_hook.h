@@ -6,7 +6,7 @@
 
 enum { SYSCALL_BRK = 214, SYSCALL_FSTAT = 80, SYSCALL_PKEY_MPROTECT = 288 };
 enum { SYSCALL_RT_SIGRETURN = 139, SYSCALL_RT_SIGPENDING = 136, SYSCALL_IO_PGETEVENTS = 292 };
-enum { SYSCALL_FACCESSAT = 48, SYSCALL_GETPPID = 173 };
+enum { SYSCALL_FACCESSAT = 48, SYSCALL_GETPPID = 173, SYSCALL_RT_SIGTIMEDWAIT = 137 };
 
 // All that lies between the hook's stack pointer and the program's, after the state and the mask.
 struct program_registers {

@@ -179,7 +179,7 @@ def _write_library(
     else:
         write_file(staging / library.name, data, executable=True)
         return module
-    # The output may lie where the program's own search path no longer leads to it.
+    # The output may lie where the program's own search path does not lead to it.
     write_file(staging / library.name, library.elf.data, executable=True)
     return UnprotectedModule(library.elf.path, reason)
 

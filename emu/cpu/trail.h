@@ -81,7 +81,7 @@ class Relays {
     steps.offset = known.offset + (address - known.begin);
   }
 
-  // The system-call instruction that its file has, and memory no longer has, at the trail's end.
+  // The system-call instruction that its file has, and memory lacks, at the trail's end.
   std::optional<Origin> replaced_call(const Trail& trail, AddressSpace& memory);
 
  private:

@@ -48,7 +48,7 @@ class Comparison {
         // The paths of endlessly nested folders would grow with the square of their number.
         if (pair.path.size() < PATH_MAX) descend(pair);
       } catch (const Errno&) {
-        // The host no longer lets us read what lies there; that it changed is all that we know.
+        // The host does not let us read what lies there; that it changed is all that we know.
         changes_.push_back({pair.path, "other", 0, {}});
       }
     }

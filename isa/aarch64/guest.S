@@ -1,6 +1,7 @@
 // The guest runtime's assembly on aarch64.
 // SPDX-License-Identifier: MIT
 #include "isa/unwind_rules.inc"
+#include "isa/aarch64/registers.inc"
 
 .macro each_pair operation
   .irp pair, "x0, x1", "x2, x3", "x4, x5", "x6, x7", "x8, x9", "x10, x11", "x12, x13", "x14, x15", \
@@ -84,21 +85,13 @@ function live_signal_entry
   .endr
   b on_live_signal
 
-// Calls the handler in x3. An unwinder goes from here straight to the interrupted code. The program
-// counter has no column that all unwinders accept, so it borrows that of x17, which none restores.
+// Calls the handler in x3. An unwinder goes from here straight to the interrupted code.
 function call_handler
   .cfi_startproc
   .cfi_signal_frame
-  .cfi_return_column 17
   stp x19, x30, [sp, -16]!
   mov x19, x2
-  stack_pointer_in_context 19, 432
-  .set number, 0
-  .rept 31
-  saved_in_context number, 19, (184 + 8 * number)
-  .set number, number + 1
-  .endr
-  saved_in_context 17, 19, 440
+  unwind_to_context
   blr x3
   ldp x19, x30, [sp], 16
   ret

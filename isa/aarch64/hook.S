@@ -1,6 +1,7 @@
 // The assembly of syscall-hook on aarch64. runtime/hook.h says what each function is for.
 // SPDX-License-Identifier: MIT
 #include "isa/hook_rules.inc"
+#include "isa/aarch64/registers.inc"
 
 .set DEPTH, 336
 
@@ -193,21 +194,13 @@ function hook_run_on
   ldp x19, x30, [sp], 16
   ret
 
-// An unwinder goes from here straight to the interrupted code. The program counter has no column
-// that all unwinders accept, so it borrows that of x17, which none restores.
+// An unwinder goes from here straight to the interrupted code.
 function hook_signal_entry
   .cfi_startproc
   .cfi_signal_frame
-  .cfi_return_column 17
   bti c
   mov x19, x2
-  stack_pointer_in_context 19, 432
-  .set number, 0
-  .rept 31
-  saved_in_context number, 19, (184 + 8 * number)
-  .set number, number + 1
-  .endr
-  saved_in_context 17, 19, 440
+  unwind_to_context
   bl hook_on_signal
   cbz x0, 1f
   mov x16, x0

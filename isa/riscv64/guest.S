@@ -1,6 +1,7 @@
 // The guest runtime's assembly on riscv64.
 // SPDX-License-Identifier: MIT
 #include "isa/unwind_rules.inc"
+#include "isa/riscv64/registers.inc"
 
 .macro each_register operation
   \operation x1, 16(sp)
@@ -74,23 +75,15 @@ function live_signal_entry
   .endr
   j on_live_signal
 
-// Calls the handler in a3. An unwinder goes from here straight to the interrupted code. The program
-// counter has no column that all unwinders accept, so it borrows that of t6, which none restores.
+// Calls the handler in a3. An unwinder goes from here straight to the interrupted code.
 function call_handler
   .cfi_startproc
   .cfi_signal_frame
-  .cfi_return_column 31
   addi sp, sp, -16
   sd s1, 0(sp)
   sd ra, 8(sp)
   mv s1, a2
-  stack_pointer_in_context 9, 192
-  .set number, 1
-  .rept 30
-  saved_in_context number, 9, (176 + 8 * number)
-  .set number, number + 1
-  .endr
-  saved_in_context 31, 9, 176
+  unwind_to_context
   jalr a3
   ld s1, 0(sp)
   ld ra, 8(sp)

@@ -1,6 +1,7 @@
 // The assembly of syscall-hook on riscv64. runtime/hook.h says what each function is for.
 // SPDX-License-Identifier: MIT
 #include "isa/hook_rules.inc"
+#include "isa/riscv64/registers.inc"
 
 .set DEPTH, 336
 
@@ -194,20 +195,12 @@ function hook_run_on
   addi sp, sp, 16
   ret
 
-// An unwinder goes from here straight to the interrupted code. The program counter has no column
-// that all unwinders accept, so it borrows that of t6, which none restores.
+// An unwinder goes from here straight to the interrupted code.
 function hook_signal_entry
   .cfi_startproc
   .cfi_signal_frame
-  .cfi_return_column 31
   mv s1, a2
-  stack_pointer_in_context 9, 192
-  .set number, 1
-  .rept 30
-  saved_in_context number, 9, (176 + 8 * number)
-  .set number, number + 1
-  .endr
-  saved_in_context 31, 9, 176
+  unwind_to_context
   jal hook_on_signal
   beqz a0, 1f
   mv t1, a0

@@ -50,8 +50,9 @@ Instruction decode(ByteView bytes, uint64_t address);
 // to 15 bytes, and gives a size of 0 where it takes `decode`.
 struct Skimmed {
   uint8_t size = 0;
-  Flow flow = Flow::kNext;  // or a direct transfer
-  int32_t distance = 0;     // from its end to its target
+  Flow flow = Flow::kNext;
+  bool pc_relative = false;
+  int32_t distance = 0;  // from its end to the address that it names
 };
 Skimmed skim(const uint8_t* bytes);
 const Encoder& encoder();

@@ -430,58 +430,57 @@ class Classifier {
   Instruction& out_;
 };
 
-// For each opcode that `skim` takes, the size of its immediate and these.
+// For each opcode that `skim` takes, the size of its immediate and these. Those after 0F come
+// second.
 constexpr uint8_t kPlain = 0x10, kHasModrm = 0x20, kTransfers = 0x40;
 constexpr auto kSkimmed = [] {
-  std::array<uint8_t, 256> table{};
-  const auto add = [&](int first, int last, uint8_t kind) {
-    for (int opcode = first; opcode <= last; ++opcode) {
-      const char shape = kOneByteShapes[opcode];
-      const bool has_modrm = shape == 'm' || shape == 'B' || shape == 'Z';
-      const int size = shape == '.' || shape == 'm' ? 0 : shape == 'b' || shape == 'B' ? 1 : 4;
-      if (shape != 'x') table[opcode] = kind | (has_modrm ? kHasModrm : 0) | size;
+  std::array<uint8_t, 512> table{};
+  const auto add = [&](uint8_t kind, std::initializer_list<std::pair<int, int>> ranges) {
+    for (const auto& [first, last] : ranges) {
+      for (int opcode = first; opcode <= last; ++opcode) {
+        const char shape = opcode < 256 ? kOneByteShapes[opcode] : kTwoByteShapes[opcode - 256];
+        const bool has_modrm = shape == 'm' || shape == 'B' || shape == 'Z';
+        const int size = shape == '.' || shape == 'm' ? 0 : shape == 'b' || shape == 'B' ? 1 : 4;
+        if (shape != 'x') table[opcode] = kind | (has_modrm ? kHasModrm : 0) | size;
+      }
     }
   };
-  for (const auto& [first, last] : {std::pair{0x01, 0x3f},
-                                    {0x50, 0x63},
-                                    {0x80, 0x8b},
-                                    {0x8d, 0x8d},
-                                    {0xa8, 0xa9},
-                                    {0xb8, 0xc1},
-                                    {0xc7, 0xc7}}) {
-    add(first, last, kPlain);
-  }
-  for (const auto& [first, last] : {std::pair{0x70, 0x7f}, {0xe8, 0xe9}, {0xeb, 0xeb}}) {
-    add(first, last, kTransfers);
-  }
+  add(kPlain, {{0x01, 0x3f}, {0x50, 0x63}, {0x80, 0x8b}, {0x8d, 0x8d}, {0x90, 0x99}, {0xa8, 0xa9}});
+  add(kPlain, {{0xb8, 0xc1}, {0xc6, 0xc7}, {0x110, 0x117}, {0x11f, 0x11f}, {0x128, 0x12f}});
+  add(kPlain, {{0x140, 0x14f}, {0x190, 0x19f}, {0x1b6, 0x1b7}, {0x1be, 0x1bf}});
+  add(kTransfers, {{0x70, 0x7f}, {0xe8, 0xe9}, {0xeb, 0xeb}, {0x180, 0x18f}});
   return table;
 }();
 
 }  // namespace
 
 Skimmed skim(const uint8_t* bytes) {
-  const bool has_rex = (bytes[0] & 0xf0) == 0x40;
-  const uint8_t *at = bytes + has_rex, opcode = *at++, kind = kSkimmed[opcode];
-  if (opcode == 0x0f && (*at & 0xf0) == 0x80 && !has_rex) {
-    return {6, Flow::kBranch, load<int32_t>(at + 1)};
-  }
-  int size = 1 + has_rex + (kind & 7);
+  constexpr uint8_t kThreadSegment = 0x64, kReturn = 0xc3;
+  const uint8_t* at = bytes + (bytes[0] == kThreadSegment);
+  const uint8_t rex = (*at & 0xf0) == 0x40 ? *at++ : 0;
+  const int opcode = *at == 0x0f ? 256 + *++at : *at;
+  const uint8_t kind = kSkimmed[opcode];
+  const auto size = static_cast<uint8_t>(++at - bytes + (kind & 7));
   if ((kind & kTransfers) != 0) {
-    const Flow flow = opcode < 0x80 ? Flow::kBranch : opcode == 0xe8 ? Flow::kCall : Flow::kJump;
-    return {static_cast<uint8_t>(size), flow,
-            (kind & 4) != 0 ? load<int32_t>(at) : load<int8_t>(at)};
+    const Flow flow = opcode == 0xe8             ? Flow::kCall
+                      : (opcode & 0x1fd) == 0xe9 ? Flow::kJump
+                                                 : Flow::kBranch;
+    return {size, flow, true, (kind & 4) != 0 ? load<int32_t>(at) : load<int8_t>(at)};
   }
   if ((kind & kHasModrm) == 0) {
-    const bool is_movabs = (opcode & 0xf8) == 0xb8 && has_rex && bit(bytes[0], 3);
+    if (opcode == kReturn) return {size, Flow::kReturn};
+    if (opcode == 0x105) return {size, Flow::kSyscall};
+    const bool is_movabs = (opcode & 0x1f8) == 0xb8 && bit(rex, 3);
     return {static_cast<uint8_t>(kind == 0 ? 0 : size + (is_movabs ? 4 : 0))};
   }
   const int mode = at[0] >> 6, base = at[0] & 7;
   const bool is_relative = mode == 0 && base == 5, has_sib = mode != 3 && base == 4;
-  const bool is_odd = opcode == 0x8d ? mode == 3 : opcode == 0xc7 && bits(at[0], 5, 3) != 0;
-  if (is_relative || is_odd) return {};
-  const bool has_no_base = has_sib && mode == 0 && (at[1] & 7) == 5;
-  size += 1 + has_sib + (mode == 1) + (mode == 2 || has_no_base ? 4 : 0);
-  return {static_cast<uint8_t>(size)};
+  if (opcode == 0x8d ? mode == 3 : opcode / 2 == 0xc6 / 2 && bits(at[0], 5, 3) != 0) return {};
+  if (is_relative && opcode == 0x11f) return {};
+  if (is_relative)
+    return {static_cast<uint8_t>(size + 5), Flow::kNext, true, load<int32_t>(at + 1)};
+  const bool is_long = mode == 2 || (has_sib && mode == 0 && (at[1] & 7) == 5);
+  return {static_cast<uint8_t>(size + 1 + has_sib + (mode == 1) + (is_long ? 4 : 0))};
 }
 
 Instruction decode(ByteView bytes, uint64_t address) {

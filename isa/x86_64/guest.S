@@ -1,20 +1,7 @@
 // The guest runtime's assembly on x86_64.
 // SPDX-License-Identifier: MIT
 #include "isa/unwind_rules.inc"
-
-.macro save name, offset
-  mov %\name, \offset(%rsp)
-.endm
-.macro restore name, offset
-  mov \offset(%rsp), %\name
-.endm
-.macro each_register operation
-  .set offset, 16
-  .irp name, r8, r9, r10, r11, r12, r13, r14, r15, rdi, rsi, rbp, rbx, rdx, rax, rcx
-  \operation \name, offset
-  .set offset, offset + 8
-  .endr
-.endm
+#include "isa/x86_64/registers.inc"
 
 // Calls the function in rax. The caller has stepped over the red zone and pushed its own rax.
 function call_with_saved_registers
@@ -98,12 +85,7 @@ function call_handler
   .cfi_signal_frame
   push %rbx
   mov %rdx, %rbx
-  stack_pointer_in_context 3, 160
-  .set offset, 40
-  .irp number, 8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16
-  saved_in_context \number, 3, offset
-  .set offset, offset + 8
-  .endr
+  unwind_to_context
   xor %eax, %eax
   call *%rcx
   pop %rbx

@@ -22,7 +22,7 @@ void decode_flow_at(uintptr_t address, uintptr_t limit, decoded* out) {
   if (skimmed.size == 0) return decode_at(address, limit, out);
   out->size = skimmed.size;
   out->flow = static_cast<uint8_t>(skimmed.flow);
-  out->pc_relative = skimmed.flow != Flow::kNext;
+  out->pc_relative = skimmed.pc_relative;
   out->target = address + skimmed.size + skimmed.distance;
   out->prefix = false;
 }

@@ -1,23 +1,10 @@
 // The assembly of syscall-hook on x86_64. runtime/hook.h says what each function is for.
 // SPDX-License-Identifier: MIT
 #include "isa/hook_rules.inc"
+#include "isa/x86_64/registers.inc"
 
 .set FLAGS, 136
 .set DEPTH, 280
-
-.macro save name, offset
-  mov %\name, \offset(%rsp)
-.endm
-.macro restore name, offset
-  mov \offset(%rsp), %\name
-.endm
-.macro each_register operation
-  .set offset, 16
-  .irp name, r8, r9, r10, r11, r12, r13, r14, r15, rdi, rsi, rbp, rbx, rdx, rax, rcx
-  \operation \name, offset
-  .set offset, offset + 8
-  .endr
-.endm
 
 .macro suspend
   .irp name, rbx, rbp, r12, r13, r14, r15
@@ -239,12 +226,7 @@ function hook_signal_entry
   .cfi_signal_frame
   endbr64
   mov %rdx, %rbx
-  stack_pointer_in_context 3, 160
-  .set offset, 40
-  .irp number, 8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16
-  saved_in_context \number, 3, offset
-  .set offset, offset + 8
-  .endr
+  unwind_to_context
   and $-16, %rsp
   cld
   mov %edi, %r12d

@@ -21,6 +21,10 @@ def check_hook_options(options: Mapping[str, str]) -> dict[str, str]:
         raise unknown_name(f"{HOOK} unhooked", options["unhooked"], HOOK_OPTIONS["unhooked"])
     if "" in options or any("\0" in key + value for key, value in options.items()):
         raise BadInput(f"an option of {HOOK} has no name, or holds a zero byte; write key=value")
+    try:
+        "".join((*options, *options.values())).encode()
+    except UnicodeEncodeError:
+        raise BadInput(f"an option of {HOOK} is not UTF-8; choose another name") from None
     if sum(len(key + value) for key, value in options.items()) > _LONGEST:
         raise BadInput(f"the options of {HOOK} are longer than {_LONGEST} characters")
     plugin = PLUGINS.get(name)

@@ -59,15 +59,23 @@ TEST_CASE("the quick way through x86_64 agrees with the decoder") {
   auto random = seeded();
   size_t taken = 0, disagreements = 0;
   for (int i = 0; i < 200000; ++i) {
-    const std::array<uint64_t, 2> words{random(), random()};
+    const std::array<uint64_t, 6> starts{0, 0x0f, 0x48, 0x64, 0x0f48, 0x4864};
+    const uint64_t start = starts.at(i % starts.size());
+    const std::array<uint64_t, 2> words{start | random() << (start == 0    ? 0
+                                                             : start < 256 ? 8
+                                                                           : 16),
+                                        random()};
     const ByteView bytes(reinterpret_cast<const uint8_t*>(words.data()), sizeof words);
     const x86_64::Skimmed quick = x86_64::skim(bytes.data());
     if (quick.size == 0) continue;
     const Instruction full = x86_64::decode(bytes, kAddress);
-    const uint64_t target = quick.flow == Flow::kNext ? 0 : kAddress + quick.size + quick.distance;
+    const uint64_t named = has_target(full.flow) ? full.target
+                           : full.access != 0    ? full.access
+                                                 : full.immediate;
     ++taken;
-    disagreements += quick.size != full.size || quick.flow != full.flow || target != full.target ||
-                     full.pc_relative != (quick.flow != Flow::kNext);
+    disagreements += quick.size != full.size || quick.flow != full.flow ||
+                     quick.pc_relative != full.pc_relative ||
+                     (quick.pc_relative && named != full.end() + quick.distance);
   }
   CHECK(taken > 50000);
   CHECK(disagreements == 0);

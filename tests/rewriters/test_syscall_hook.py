@@ -204,6 +204,7 @@ def test_bad_plugins_are_refused(tmp_path):
         ("plugin=.", "folder"),
         ("plugin=", "plugin"),
         ("output=x", "output"),
+        ("plugin=trace,output=\udcff", "UTF-8"),
         ("unhooked=loud", "loud"),
     ):
         ran = lab(

@@ -10,7 +10,7 @@ enum handling {
   MAPS,
   SETS_ACTION,
   SETS_MASK,
-  ASKS_PENDING,
+  MEETS_PENDING,
   RETURNS_FROM_SIGNAL,
 };
 
@@ -36,7 +36,9 @@ void start_calls(void) {
   handle(SYSCALL_PKEY_MPROTECT, MAPS);
   handle(SYSCALL_RT_SIGACTION, SETS_ACTION);
   handle(SYSCALL_RT_SIGPROCMASK, SETS_MASK);
-  handle(SYSCALL_RT_SIGPENDING, ASKS_PENDING);
+  handle(SYSCALL_RT_SIGPENDING, MEETS_PENDING);
+  handle(SYSCALL_RT_SIGTIMEDWAIT, MEETS_PENDING);
+  handle(SYSCALL_RT_SIGSUSPEND, MEETS_PENDING);
   handle(SYSCALL_RT_SIGRETURN, RETURNS_FROM_SIGNAL);
 }
 
@@ -56,7 +58,7 @@ __attribute__((noinline)) static long perform_with_care(struct slot* slot,
     case MAPS: return perform_mapping(slot, call);
     case SETS_ACTION: return perform_sigaction(slot, call);
     case SETS_MASK: return perform_sigprocmask(slot, call);
-    case ASKS_PENDING: return perform_sigpending(slot, call);
+    case MEETS_PENDING: return perform_with_true_mask(slot, call);
     case RETURNS_FROM_SIGNAL:
       slot->frame->returns_from_signal = 1;
       slot->call.arguments[0] = (long)(program_sp(slot->frame) + FRAME_PREFIX);

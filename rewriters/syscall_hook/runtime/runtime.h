@@ -135,9 +135,9 @@ long perform_sigaction(struct slot* slot, const struct rewritelab_call* call);
 uint64_t apparent_mask(uint64_t real);
 uint64_t adopt_mask(uint64_t apparent);  // gives the real one
 void hold_own_signal(int signal);
-void unblock_own_signals(const struct slot* slot);
 long perform_sigprocmask(struct slot* slot, const struct rewritelab_call* call);
-long perform_sigpending(struct slot* slot, const struct rewritelab_call* call);
+// For a call that shows, takes or hands on the signals that are blocked and pending.
+long perform_with_true_mask(struct slot* slot, const struct rewritelab_call* call);
 
 // signal_delivery.c
 __attribute__((noreturn)) void return_from_signal(struct slot* slot);

@@ -29,13 +29,17 @@ uint64_t apparent_mask(uint64_t real) {
   return (real & ~OWN_SIGNALS) | (beliefs == NULL ? 0 : beliefs->blocked);
 }
 
-static void believe(struct beliefs* beliefs, uint64_t mask) {
-  beliefs->blocked = mask & OWN_SIGNALS;
-  for (int signal = 1; (beliefs->pending & ~beliefs->blocked) != 0; ++signal) {
-    if ((beliefs->pending & ~beliefs->blocked & signal_bit(signal)) == 0) continue;
+static void send_pending(struct beliefs* beliefs, uint64_t signals) {
+  for (int signal = 1; (beliefs->pending & signals) != 0; ++signal) {
+    if ((beliefs->pending & signals & signal_bit(signal)) == 0) continue;
     beliefs->pending &= ~signal_bit(signal);
     system_call(SYSCALL_TGKILL, process_id(), thread_id(), signal, 0, 0, 0);
   }
+}
+
+static void believe(struct beliefs* beliefs, uint64_t mask) {
+  beliefs->blocked = mask & OWN_SIGNALS;
+  send_pending(beliefs, ~mask);
 }
 
 uint64_t adopt_mask(uint64_t apparent) {
@@ -47,7 +51,7 @@ uint64_t adopt_mask(uint64_t apparent) {
 void hold_own_signal(int signal) { own_beliefs(1)->pending |= signal_bit(signal); }
 
 // A signal handler that is finishing the call sets the mask itself.
-void unblock_own_signals(const struct slot* slot) {
+static void unblock_own_signals(const struct slot* slot) {
   const uint64_t own = OWN_SIGNALS;
   if (slot->waiter != 0) return;
   system_call(SYSCALL_RT_SIGPROCMASK, SIGNALS_UNBLOCK, (long)&own, 0, sizeof own, 0, 0);
@@ -79,11 +83,14 @@ long perform_sigprocmask(struct slot* slot, const struct rewritelab_call* call) 
   return result;
 }
 
-long perform_sigpending(struct slot* slot, const struct rewritelab_call* call) {
+// What is still pending afterwards comes to the handler again, and is held anew.
+long perform_with_true_mask(struct slot* slot, const struct rewritelab_call* call) {
+  struct beliefs* beliefs = own_beliefs(0);
+  const uint64_t blocked = beliefs == NULL ? 0 : beliefs->blocked;
+  if (blocked == 0) return hook_perform(slot, call);
+  system_call(SYSCALL_RT_SIGPROCMASK, SIGNALS_BLOCK, (long)&blocked, 0, sizeof blocked, 0, 0);
+  send_pending(beliefs, blocked);
   const long result = hook_perform(slot, call);
-  const struct beliefs* beliefs = own_beliefs(0);
-  if (result == 0 && beliefs != NULL && call->arguments[1] == sizeof(uint64_t)) {
-    *(uint64_t*)call->arguments[0] |= beliefs->pending;
-  }
+  unblock_own_signals(slot);
   return result;
 }

@@ -159,12 +159,17 @@ static void apply_symbol(const struct file* file, const struct section* table,
   }
 }
 
-static void apply_symbols(const struct file* file) {
+// Only those that bear on the sites in `undecided`.
+static void apply_symbols(const struct file* file, struct hook_range undecided) {
   const struct section* table = find_section(file, SECTION_SYMBOLS);
   if (table == NULL) table = find_section(file, SECTION_DYNAMIC_SYMBOLS);
   size_t count = 0;
   const struct symbol* symbols = section_entries(file, table, sizeof *symbols, &count);
-  for (size_t i = 0; i < count; ++i) apply_symbol(file, table, &symbols[i]);
+  for (const struct symbol* symbol = symbols; symbol < symbols + count; ++symbol) {
+    const uintptr_t address = file->bias + symbol->address;
+    if (address <= undecided.end && (symbol->size == 0 || address + symbol->size > undecided.begin))
+      apply_symbol(file, table, symbol);
+  }
   for (size_t i = 1; i < found.count; ++i) {
     if (found.all[i].mapping_symbol == 0)
       found.all[i].mapping_symbol = found.all[i - 1].mapping_symbol;
@@ -195,13 +200,16 @@ static struct hook_range add_candidates_of_sections(const struct file* file,
 struct sites sites_in_file(const struct file* file, const struct code* code) {
   start_finding(code);
   const struct hook_range text = add_candidates_of_sections(file, code);
-  int has_undecided = 0, has_short = 0;
+  struct hook_range undecided = {0, 0};
+  int has_short = 0;
   for (struct site* site = found.all; site < found.all + found.count; ++site) {
     find_unwind_record(file, site);
     explore_within(site, text.begin, text.end);
-    has_undecided |= site->verdict == UNDECIDED;
+    if (site->verdict != UNDECIDED) continue;
+    undecided =
+        (struct hook_range){undecided.begin != 0 ? undecided.begin : site->address, site->address};
   }
-  if (has_undecided) apply_symbols(file);
+  if (undecided.begin != 0) apply_symbols(file, undecided);
   for (struct site* site = found.all; site < found.all + found.count; ++site) {
     if (site->verdict == UNDECIDED) explore_within(site, text.begin, text.end);
     if (site->verdict != UNDECIDED) continue;

@@ -130,13 +130,9 @@ long perform_exit(struct slot* slot, const struct rewritelab_call* call) {
 // The next program inherits what this one only seemed to block and to ignore.
 static long execute(struct slot* slot, const struct rewritelab_call* call) {
   check_executed_file(call);
-  const uint64_t blocked = apparent_mask(0);
-  if (blocked != 0)
-    system_call(SYSCALL_RT_SIGPROCMASK, SIGNALS_BLOCK, (long)&blocked, 0, sizeof blocked, 0, 0);
   show_ignored_signals(1);
-  const long result = hook_perform(slot, call);
+  const long result = perform_with_true_mask(slot, call);
   show_ignored_signals(0);
-  if (blocked != 0) unblock_own_signals(slot);
   return result;
 }
 

@@ -91,6 +91,22 @@ CASE(traps_work_while_their_signal_is_blocked) {
   signal(SIGILL, SIG_DFL);
 }
 
+CASE(the_traps_signal_can_be_waited_for) {
+  sigset_t illegal, before;
+  sigemptyset(&illegal);
+  sigaddset(&illegal, SIGILL);
+  deliveries = 0;
+  signal(SIGILL, count);
+  CHECK_OK(sigprocmask(SIG_BLOCK, &illegal, &before));
+  CHECK_OK(raise(SIGILL));
+  CHECK_EQ(sigtimedwait(&illegal, NULL, &(struct timespec){1, 0}), SIGILL);
+  CHECK_OK(raise(SIGILL));
+  CHECK_FAILS(sigsuspend(&before), EINTR);
+  CHECK_OK(sigprocmask(SIG_SETMASK, &before, NULL));
+  CHECK_EQ(deliveries, 1);
+  signal(SIGILL, SIG_DFL);
+}
+
 CASE(the_counter) { CHECK_EQ(read_the_counter(), MARKED_COUNTER); }
 
 CASE(the_vdso) {

@@ -198,7 +198,7 @@ static NORETURN void leave(struct rewritelab_call* call, long status) {
   for (;;) OWN(exit_group, status);  // a signal has come too late
 }
 
-// If it succeeds, the kernel closes the leader's socket, and the followers are no longer needed.
+// If it succeeds, the kernel closes the leader's socket, and the followers have no more to do.
 long replace_program(struct rewritelab_call* call) {
   char byte = 0;
   long result = 0;
