@@ -301,8 +301,8 @@ static uintptr_t after_live_trap(uintptr_t pc) {
 static uintptr_t after_changing_trap(uintptr_t pc) {
   lock();
   uintptr_t next = after_live_trap(pc);
-  for (const struct detour* detour = NULL;
-       next == 0 && (detour = next_detour(detour, pc - LONGEST_WINDOW, pc + 1));) {
+  const struct detour* detour = NULL;
+  while (next == 0 && (detour = next_detour(detour, pc - LONGEST_WINDOW, pc + 1)) != NULL) {
     const int is_inside =
         pc == detour->site || (pc == detour->site + detour->size && detour->after != 0);
     if (is_inside &&
