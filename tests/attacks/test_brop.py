@@ -35,7 +35,8 @@ SEARCH = "find a gadget that writes"
 ROW = {column: cell.verdict for (row, column), cell in expectations().items() if row == "brop"}
 BEATEN = [defense for defense, verdict in ROW.items() if verdict == "succeeded"]
 CHECKED = ["shadow-stack", "mardu"]
-OUT_OF_REACH = [defense for defense in ROW if defense not in (*BEATEN, *CHECKED)]
+DIVERGING = [defense for defense in ROW if "mvx" in defense]
+OUT_OF_REACH = [defense for defense in ROW if defense not in (*BEATEN, *CHECKED, *DIVERGING)]
 
 
 @cache
@@ -60,12 +61,14 @@ def assert_as_expected(outcome, defense):
     expected = ("goal", None)
     if defense in CHECKED:
         expected = ("check", "find a stop gadget")
+    elif defense in DIVERGING:
+        expected = ("fault", "read the stack")
     elif defense in OUT_OF_REACH:
         expected = ("budget", SEARCH)
     assert (outcome.cause.kind, outcome.failed_step) == expected, outcome
 
 
-@pytest.mark.parametrize("defense", [*BEATEN, *CHECKED])
+@pytest.mark.parametrize("defense", [*BEATEN, *CHECKED, *DIVERGING])
 def test_the_row(isa, defense):
     assert_as_expected(judged(isa, defense), defense)
 

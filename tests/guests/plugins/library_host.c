@@ -153,7 +153,9 @@ CASE(an_unhooked_program_is_reported) {
   const long before = ask(UNHOOKED_SEEN);
   const int file = (int)CHECK_OK(memfd_create("code", 0));
   CHECK_OK(ftruncate(file, 4096));
-  CHECK_OK(mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_SHARED, file, 0));
+  enum { BY_DESCRIPTOR = 0x1000 };
+  char* arguments[] = {"zeros", NULL};
+  CHECK_EQ(syscall(SYS_execveat, file, "", arguments, arguments + 1, BY_DESCRIPTOR), -1);
   CHECK_EQ(ask(UNHOOKED_SEEN), before + 1);
 }
 
