@@ -44,15 +44,23 @@ label hook_function_template_end
 function hook_enter
   phase 136, PHASE_ENTERING
   endbr64
-  pushf
-  phase 144, PHASE_ENTERING
-  lea -FLAGS(%rsp), %rsp
+  lea -(FLAGS + 8)(%rsp), %rsp
   phase DEPTH, PHASE_ENTERING
   movq $0, (%rsp)
   phase DEPTH, PHASE_BUSY
   each_register save
-  testb $4, FLAGS + 1(%rsp)
-  jnz .Lclear_direction
+  // pushf and popf are slow. A string instruction shows the direction flag.
+  lahf
+  seto %al
+  lea 2(, %rax, 8), %ecx
+  mov %ah, %al
+  mov %cl, %ah
+  movzwl %ax, %ecx
+  mov %rcx, FLAGS(%rsp)
+  mov %rsp, %rsi
+  lodsb
+  cmp %rsp, %rsi
+  jb .Lclear_direction
 .Lclaim:
   mov %rsp, %rax
   shr $8, %rax
@@ -96,15 +104,14 @@ label hook_finish
   cmpq $0, (%rsp)
   jne .Lunusual_end
 3:
-  // popf is slow, and only the direction flag needs it.
   testb $4, FLAGS + 1(%rsp)
-  jnz .Lall_flags
+  jnz .Lset_direction
+4:
   movzwl FLAGS(%rsp), %eax
   xchg %al, %ah
   and $8, %al
   add $0x7c, %al
   sahf
-4:
   each_register restore
   lea FLAGS + 8(%rsp), %rsp
   phase 136, PHASE_LEAVING
@@ -112,6 +119,7 @@ label hook_finish
 
   phase DEPTH, PHASE_BUSY
 .Lclear_direction:
+  orb $4, FLAGS + 1(%rsp)
   cld
   jmp .Lclaim
 .Lcontend:
@@ -124,11 +132,8 @@ label hook_finish
   jmp 1b
 
   phase DEPTH, PHASE_DONE
-.Lall_flags:
-  pushq FLAGS(%rsp)
-  phase (DEPTH + 8), PHASE_DONE
-  popf
-  phase DEPTH, PHASE_DONE
+.Lset_direction:
+  std
   jmp 4b
 .Lunusual_end:
   cmpb $0, FRAME_HOLDS_MASK(%rsp)

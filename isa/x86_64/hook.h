@@ -54,7 +54,8 @@ static inline void restore_link(struct signal_context* context,
 static inline void restore_program(struct signal_context* context,
                                    const struct program_registers* registers) {
   for (int i = 0; i < GENERAL_REGISTERS; ++i) context->general[i] = registers->general[i];
-  context->flags = registers->flags;
+  const uintptr_t saved_flags = 0xcd5;  // those of arithmetic, and the direction
+  context->flags = (context->flags & ~saved_flags) | (registers->flags & saved_flags);
 }
 
 // Both take the bytes of the program's instruction.

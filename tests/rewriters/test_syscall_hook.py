@@ -141,8 +141,9 @@ def test_the_emulators_guests(source, loader, isa, tmp_path):
 def test_stacked_with_another_defense(other, link, isa, tmp_path):
     libc = "musl" if link == "static-pie" else "glibc"
     program = compile_guest("hooking/sites.c", isa, libc=libc, link=link)
-    # A body that is copied at run time keeps its own reads of the counter.
-    left_out = () if other in ("aslr", "shadow-stack") else ("the_counter",)
+    # A body that is copied at run time keeps its reads of the counter, and calls from a stub.
+    moved = ("the_counter", "the_flags_and_what_the_instruction_leaves")
+    left_out = () if other in ("aslr", "shadow-stack") else moved
     assert_passes_everywhere(hooked(program, tmp_path, before=f"{other}+"), left_out=left_out)
 
 

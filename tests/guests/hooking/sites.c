@@ -109,6 +109,27 @@ CASE(the_traps_signal_can_be_waited_for) {
   signal(SIGILL, SIG_DFL);
 }
 
+#ifdef __x86_64__
+CASE(the_flags_and_what_the_instruction_leaves) {
+  const long settings[] = {0x202, 0xed7, 0xa02, 0x603};
+  for (int i = 0; i < 4; ++i) {
+    long result = ASK, after = settings[i], next;
+    register long copy __asm__("r11");
+    __asm__ volatile(
+        "lea -128(%%rsp), %%rsp; push %1; popf; syscall; 1: pushf; cld; pop %1\n"
+        "lea 128(%%rsp), %%rsp; lea 1b(%%rip), %%rdx; sub %%rdx, %%rcx"
+        : "+a"(result), "+b"(after), "=c"(next), "=r"(copy)
+        : "D"(41L)
+        : "rdx", "cc");
+    const long kept = copy;
+    CHECK_EQ(result, 42);
+    CHECK_EQ(after, settings[i]);
+    CHECK_EQ(kept, settings[i]);
+    CHECK_EQ(next, 0);
+  }
+}
+#endif
+
 CASE(the_counter) { CHECK_EQ(read_the_counter(), MARKED_COUNTER); }
 
 CASE(the_vdso) {
