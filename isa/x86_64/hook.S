@@ -23,15 +23,22 @@
   mov 16(%rsi), %rsi
 .endm
 
+// Kernels that guard against speculation spoil the return predictor, so from here to the real call
+// and back there are only jumps. To processors, a call of the next instruction is one too.
 function hook_template
   phase 0, PHASE_OUTSIDE
-  .skip 20, 0xcc
+  .skip 14, 0xcc
 label hook_template_call
   phase 0, PHASE_UNTOUCHED
   lea -128(%rsp), %rsp
   phase 128, PHASE_UNTOUCHED
-  call *hook_template + TRAMPOLINE_TARGET(%rip)
+  call .Lonward
+.Lonward:
+  phase 136, PHASE_UNTOUCHED
+  jmp *hook_template + TRAMPOLINE_TARGET(%rip)
 label hook_template_back
+  phase 127, PHASE_LEAVING
+  lea 127(%rsp), %rsp  // the longest step that a byte can hold
 label hook_template_return
   phase 0, PHASE_OUTSIDE
   .org hook_template + TRAMPOLINE_SIZE, 0xcc
@@ -82,8 +89,6 @@ function hook_enter
   lea -8(%rbx), %rsp
   jmp hook_dispatch
 
-// Kernels that guard against speculation spoil the return predictor, so from here to the real call
-// and back there are only jumps.
 label hook_call_plugin
   mov %rdi, %rbx
   mov %rdi, %rsp
@@ -104,6 +109,7 @@ label hook_finish
   cmpq $0, (%rsp)
   jne .Lunusual_end
 3:
+  addq $hook_template_back - .Lonward, FLAGS + 8(%rsp)
   testb $4, FLAGS + 1(%rsp)
   jnz .Lset_direction
 4:
@@ -113,9 +119,9 @@ label hook_finish
   add $0x7c, %al
   sahf
   each_register restore
-  lea FLAGS + 8(%rsp), %rsp
-  phase 136, PHASE_LEAVING
-  ret $128
+  lea DEPTH - 127(%rsp), %rsp
+  phase 127, PHASE_LEAVING
+  notrack jmp *-9(%rsp)
 
   phase DEPTH, PHASE_BUSY
 .Lclear_direction:
