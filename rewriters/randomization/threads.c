@@ -225,6 +225,8 @@ void resume(struct process* process, struct thread* thread) {
     unlock(process);
   }
   presence_of(process, thread)->leaves_in_order = 0;
+  // A slow relative may signal after the change. Left as signaled, the thread would get no other.
+  if (LOAD(presence_of(process, thread)->state) != RUNNING) park(process, thread);
   for (;;) {
     replace(&presence_of(process, thread)->state, PARKED, RUNNING);
     if (!must_resume_slowly(process)) return;
