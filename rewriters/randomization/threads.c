@@ -9,7 +9,6 @@
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_SEQ_CST)
 
 enum { MOST_YIELDS = 10000 };
-enum { FREE, HELD, WANTED };
 
 static int replace(int* place, int old, int value) {
   return __atomic_compare_exchange_n(place, &old, value, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
@@ -17,18 +16,8 @@ static int replace(int* place, int old, int value) {
 
 static void wake(int* word) { system_call(SYSCALL_FUTEX, (long)word, FUTEX_WAKE, 1, 0, 0, 0); }
 
-static void lock(struct process* process) {
-  if (replace(&process->lock, FREE, HELD)) return;
-  while (__atomic_exchange_n(&process->lock, WANTED, __ATOMIC_SEQ_CST) != FREE) {
-    system_call(SYSCALL_FUTEX, (long)&process->lock, FUTEX_WAIT, WANTED, 0, 0, 0);
-  }
-}
-
-static void unlock(struct process* process) {
-  if (__atomic_exchange_n(&process->lock, FREE, __ATOMIC_SEQ_CST) == WANTED) wake(&process->lock);
-}
-
-static int process_id(void) { return (int)system_call(SYSCALL_GETPID, 0, 0, 0, 0, 0, 0); }
+static void lock(struct process* process) { take_lock(&process->lock); }
+static void unlock(struct process* process) { release_lock(&process->lock); }
 
 void forget_thread(struct process* process, struct thread* thread) {
   struct presence* presence = presence_of(process, thread);

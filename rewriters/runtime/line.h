@@ -39,8 +39,7 @@ __attribute__((noreturn)) static inline void leave(int status) {
 __attribute__((noreturn)) static inline void raise_abort(void) {
   static const struct signal_action by_default;
   system_call(SYSCALL_RT_SIGACTION, SIGNAL_ABORT, (long)&by_default, 0, 8, 0, 0);
-  system_call(SYSCALL_TGKILL, system_call(SYSCALL_GETPID, 0, 0, 0, 0, 0, 0),
-              system_call(SYSCALL_GETTID, 0, 0, 0, 0, 0, 0), SIGNAL_ABORT, 0, 0, 0);
+  system_call(SYSCALL_TGKILL, process_id(), thread_id(), SIGNAL_ABORT, 0, 0, 0);
   set_signal_mask(~signal_bit(SIGNAL_ABORT));
   leave(128 + SIGNAL_ABORT);  // a container's first process ignores its own signals
 }

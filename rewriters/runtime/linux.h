@@ -66,14 +66,33 @@ static inline int is_error(long result) { return (unsigned long)result > -4096UL
 
 static inline void yield(void) { system_call(SYSCALL_SCHED_YIELD, 0, 0, 0, 0, 0, 0); }
 
+static inline int process_id(void) { return (int)system_call(SYSCALL_GETPID, 0, 0, 0, 0, 0, 0); }
+static inline int thread_id(void) { return (int)system_call(SYSCALL_GETTID, 0, 0, 0, 0, 0, 0); }
+
+enum { LOCK_FREE, LOCK_HELD, LOCK_WANTED };
+
+static inline void take_lock(int* word) {
+  int expected = LOCK_FREE;
+  if (__atomic_compare_exchange_n(word, &expected, LOCK_HELD, 0, __ATOMIC_SEQ_CST,
+                                  __ATOMIC_SEQ_CST))
+    return;
+  while (__atomic_exchange_n(word, LOCK_WANTED, __ATOMIC_SEQ_CST) != LOCK_FREE)
+    system_call(SYSCALL_FUTEX, (long)word, FUTEX_WAIT, LOCK_WANTED, 0, 0, 0);
+}
+
+static inline void release_lock(int* word) {
+  if (__atomic_exchange_n(word, LOCK_FREE, __ATOMIC_SEQ_CST) == LOCK_WANTED)
+    system_call(SYSCALL_FUTEX, (long)word, FUTEX_WAKE, 1, 0, 0, 0);
+}
+
 static inline int is_gone(int process, int thread) {
   enum { NO_SUCH_PROCESS = -3 };
   return system_call(SYSCALL_TGKILL, process, thread, 0, 0, 0, 0) == NO_SUCH_PROCESS;
 }
 
 static inline void send_again(int signal, const struct signal_information* information) {
-  system_call(SYSCALL_RT_TGSIGQUEUEINFO, system_call(SYSCALL_GETPID, 0, 0, 0, 0, 0, 0),
-              system_call(SYSCALL_GETTID, 0, 0, 0, 0, 0, 0), signal, (long)information, 0, 0);
+  system_call(SYSCALL_RT_TGSIGQUEUEINFO, process_id(), thread_id(), signal, (long)information, 0,
+              0);
 }
 
 // Returns the mask that was in force.

@@ -74,9 +74,6 @@ extern const volatile struct hook_record hook_record;
 void* memcpy(void* to, const void* from, size_t size);
 void* memset(void* to, int byte, size_t size);
 
-static inline int thread_id(void) { return (int)system_call(SYSCALL_GETTID, 0, 0, 0, 0, 0, 0); }
-static inline int process_id(void) { return (int)system_call(SYSCALL_GETPID, 0, 0, 0, 0, 0, 0); }
-
 // start.c. A plugin's code has no markers, though the program may ask for them to be enforced.
 void unguard_plugin(void);
 

@@ -71,19 +71,5 @@ const char* after_prefix(const char* text, const char* prefix) {
   return text;
 }
 
-enum { FREE, HELD, WANTED };
-
-void lock(void) {
-  int expected = FREE;
-  if (__atomic_compare_exchange_n(&is_locked, &expected, HELD, 0, __ATOMIC_ACQUIRE,
-                                  __ATOMIC_RELAXED)) {
-    return;
-  }
-  while (__atomic_exchange_n(&is_locked, WANTED, __ATOMIC_ACQUIRE) != FREE)
-    system_call(SYSCALL_FUTEX, (long)&is_locked, FUTEX_WAIT, WANTED, 0, 0, 0);
-}
-
-void unlock(void) {
-  if (__atomic_exchange_n(&is_locked, FREE, __ATOMIC_RELEASE) == WANTED)
-    system_call(SYSCALL_FUTEX, (long)&is_locked, FUTEX_WAKE, 1, 0, 0, 0);
-}
+void lock(void) { take_lock(&is_locked); }
+void unlock(void) { release_lock(&is_locked); }
