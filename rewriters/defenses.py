@@ -1,9 +1,11 @@
 """The registry of defenses, and the SPEC that names one: `name[:key=value,…]`, stacked with `+`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from rewritelab.isa.errors import BadInput, unknown_name
+from rewritelab.rewriters.bastion.options import BASTION, BASTION_OPTIONS, BASTION_PARSERS
+from rewritelab.rewriters.syscall_allowlist import ALLOWLIST, ALLOWLIST_OPTIONS, ALLOWLIST_PARSERS
 from rewritelab.rewriters.syscall_hook.options import HOOK, HOOK_OPTIONS, check_hook_options
 from rewritelab.rewriters.syscall_hook.plugins.mvx import MVX
 
@@ -28,6 +30,10 @@ class Defense:
     """Defenses whose work it does too, so that stacking them makes no sense."""
     moves_functions: bool = True
     """Whether the relocation engine does its work, in the program and in its libraries."""
+    parsers: Mapping[str, Callable[[str, str], str]] = field(default_factory=dict, compare=False)
+    """The options that take other values too: from a key and a value to its usual spelling."""
+    hooks_calls: bool = False
+    """Whether it takes over the system calls, which only one defense of a stack can."""
 
 
 _EXECUTE_ONLY = frozenset({"execute-only"})
@@ -93,6 +99,23 @@ DEFENSES: Mapping[str, Defense] = {
             "hands every system call to a plugin: one of these, or the path of your own",
             HOOK_OPTIONS,
             moves_functions=False,
+            hooks_calls=True,
+        ),
+        Defense(
+            ALLOWLIST,
+            "allows only the system calls that the program's reachable code can make",
+            ALLOWLIST_OPTIONS,
+            moves_functions=False,
+            parsers=ALLOWLIST_PARSERS,
+            hooks_calls=True,
+        ),
+        Defense(
+            BASTION,
+            "checks each sensitive system call's call type, callers and arguments",
+            BASTION_OPTIONS,
+            moves_functions=False,
+            parsers=BASTION_PARSERS,
+            hooks_calls=True,
         ),
     )
 }
@@ -188,6 +211,10 @@ def _check_stack(text: str, layers: tuple[Layer, ...]) -> None:
     for name in names:
         if names.count(name) > 1:
             raise BadInput(f"{text!r} names {name} twice; name it once")
+        hooking = [layer.defense.name for layer in layers if layer.defense.hooks_calls]
+    if len(hooking) > 1:
+        both = " and ".join(hooking[:2])
+        raise BadInput(f"{text!r} stacks {both}, which both take the system calls; keep one")
     if "none" in names and len(names) > 1:
         raise BadInput(f"{text!r} stacks 'none', which means no defense; leave it out")
     for layer in layers:
@@ -226,6 +253,8 @@ def _parse_setting(defense: Defense, setting: str) -> tuple[str, str]:
     if not equals:
         example = defense.options.get(key, ("VALUE",))[0]
         raise BadInput(f"the option {key} needs a value, as in {key}={example}")
+        if key in defense.parsers:
+        return key, defense.parsers[key](key, value)
     if key in defense.ranges:
         return key, _parse_number(key, value, defense.ranges[key])
     if not is_open and value not in defense.options[key]:

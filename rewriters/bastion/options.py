@@ -1,0 +1,78 @@
+"""The options of `bastion` in a SPEC."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rewritelab.isa.errors import BadInput, unknown_name
+from rewritelab.rewriters.call_policy.calls import NO_CALLS, parse_calls
+
+BASTION = "bastion"
+CONTEXTS = ("call-type", "control-flow", "arguments")
+BASTION_OPTIONS = {
+    "contexts": ("all", *CONTEXTS),
+    "from": ("source", "binary"),
+    "monitor": ("inline", "ptrace"),
+    "calls": ("default",),
+    "allow": (NO_CALLS,),
+}
+
+_PAPERS_CALLS = """
+    mmap mremap remap_file_pages mprotect execve execveat sendmsg sendmmsg socket clone fork ptrace
+    chmod setgid setreuid setuid bind connect accept4 accept listen
+"""
+"""Jelesnianski's §4.2.1. Its last entry, `system`, is a function that clones and executes."""
+_TWINS = """
+    clone3 vfork fchmod fchmodat fchmodat2 pkey_mprotect setregid setresuid setresgid
+"""
+SENSITIVE_CALLS = frozenset((_PAPERS_CALLS + _TWINS).split())
+
+
+@dataclass(frozen=True)
+class Settings:
+    contexts: frozenset[str]
+    sensitive: frozenset[str]
+    """By name. An ISA may lack some, as aarch64 lacks `fork`."""
+    allowed: frozenset[str]
+    """Calls that the user says the program makes, in ways that no analysis sees."""
+    monitor: str
+
+    @classmethod
+    def of(cls, options: Mapping[str, str]) -> "Settings":
+        chosen = CONTEXTS if options["contexts"] == "all" else options["contexts"].split("/")
+        calls = set(options["calls"].split("/"))
+        added = {name for name in calls if name != "default" and not name.startswith("-")}
+        dropped = {name[1:] for name in calls if name.startswith("-")}
+        sensitive = (SENSITIVE_CALLS if "default" in calls else frozenset()) | added
+        allowed = frozenset(options["allow"].split("/")) - {NO_CALLS}
+        return cls(frozenset(chosen), frozenset(sensitive - dropped), allowed, options["monitor"])
+
+
+def parse_contexts(key: str, value: str) -> str:
+    names = value.split("/")
+    for name in names:
+        if name not in BASTION_OPTIONS[key]:
+            raise unknown_name("bastion context", name, BASTION_OPTIONS[key])
+    if "all" in names or set(names) == set(CONTEXTS):
+        return "all"
+    return "/".join(name for name in CONTEXTS if name in names)
+
+
+def parse_sensitive_calls(key: str, value: str) -> str:
+    """`default` stands for the usual set, and `-NAME` takes a call out of it."""
+    words = set(value.split("/"))
+    dropped = {word[1:] for word in words if word.startswith("-")}
+    added = {word for word in words if not word.startswith("-")} - {"default"}
+    for name in sorted(added | dropped):
+        parse_calls(key, name)
+    for name in sorted(dropped - (SENSITIVE_CALLS - added)):
+        raise BadInput(f"{key} cannot leave out {name}, which it names or would not guard anyway")
+    has_default = "default" in words or bool(dropped)
+    if has_default:
+        added -= SENSITIVE_CALLS
+    if NO_CALLS in added or (dropped == SENSITIVE_CALLS and not added):
+        raise BadInput(f"{key} must leave some call to guard, as in {key}=execve/mprotect")
+    default = ["default"] if has_default else []
+    return "/".join([*default, *sorted(added), *(f"-{name}" for name in sorted(dropped))])
+
+
+BASTION_PARSERS = {"contexts": parse_contexts, "calls": parse_sensitive_calls, "allow": parse_calls}

@@ -1,0 +1,30 @@
+"""The names of system calls, from the compiler's copy of Linux's headers."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+
+from rewritelab.isa import ISAS, Isa
+from rewritelab.isa.errors import unknown_name
+
+NO_CALLS = "none"
+
+_DEFINITION = re.compile(r"^#define __NR_(\w+) (\d+)$", re.MULTILINE)
+
+
+@cache
+def call_numbers(isa: Isa) -> Mapping[str, int]:
+    from rewritelab.isa.compiler import library_headers  # most commands never need it
+
+    paths = (folder / "asm/unistd_64.h" for folder in library_headers(isa))
+    header = next(path for path in paths if path.exists()).read_text()
+    return {name: int(number) for name, number in _DEFINITION.findall(header)}
+
+
+def parse_calls(key: str, value: str) -> str:
+    """Names joined by `/`. One that only some ISAs have is ignored on the others."""
+    names = set(value.split("/")) - {NO_CALLS}
+    known = {name for isa in ISAS for name in call_numbers(isa)} if names else set()
+    for name in sorted(names - known):
+        raise unknown_name(f"system call in {key}", name, known)
+    return "/".join(sorted(names)) or NO_CALLS
