@@ -211,7 +211,7 @@ def _check_stack(text: str, layers: tuple[Layer, ...]) -> None:
     for name in names:
         if names.count(name) > 1:
             raise BadInput(f"{text!r} names {name} twice; name it once")
-        hooking = [layer.defense.name for layer in layers if layer.defense.hooks_calls]
+    hooking = [layer.defense.name for layer in layers if layer.defense.hooks_calls]
     if len(hooking) > 1:
         both = " and ".join(hooking[:2])
         raise BadInput(f"{text!r} stacks {both}, which both take the system calls; keep one")
@@ -253,7 +253,7 @@ def _parse_setting(defense: Defense, setting: str) -> tuple[str, str]:
     if not equals:
         example = defense.options.get(key, ("VALUE",))[0]
         raise BadInput(f"the option {key} needs a value, as in {key}={example}")
-        if key in defense.parsers:
+    if key in defense.parsers:
         return key, defense.parsers[key](key, value)
     if key in defense.ranges:
         return key, _parse_number(key, value, defense.ranges[key])
