@@ -26,6 +26,9 @@ static inline void set_result(struct program_registers* registers, long result, 
   (void)next;
   registers->general[FIRST_ARGUMENT] = result;
 }
+static inline uintptr_t program_link(const struct program_registers* registers) {
+  return registers->link;
+}
 static inline uintptr_t way_back(const struct program_registers* registers) {
   return registers->general[LINK_REGISTER];
 }

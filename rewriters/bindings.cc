@@ -50,9 +50,10 @@ nb::object with_aslr(const nb::bytes& data, const std::string& spec, bool stacke
 
 // `moved` is empty for a program whose code stays.
 nb::object with_hook(const nb::bytes& data, const nb::bytes& moved, const nb::bytes& plugin,
-                     const std::string& spec, const nb::bytes& options, int unhooked) {
+                     const std::string& spec, const nb::bytes& options, int unhooked,
+                     const nb::bytes& attachment) {
   const isa::Elf plugin_file(view_of(plugin));
-  const HookRequest request{plugin_file, spec, view_of(options), unhooked};
+  const HookRequest request{plugin_file, spec, view_of(options), unhooked, view_of(attachment)};
   std::optional<isa::Elf> moved_file;
   if (moved.size() != 0) moved_file.emplace(view_of(moved));
   return rewritten(data, [&](const isa::Elf& elf) {

@@ -4,6 +4,8 @@
 
 #include "isa/generic_hook.h"
 
+enum { PLACE_OF_FRAME_POINTER = 29 };
+
 #define JUMP_REACH (UINT64_C(128) << 20)
 enum { LONGEST_EXIT = 4, TRAP_SIZE = 4, TRAP_FILLER = 0, SLOT_REGISTER = 19, GUARDS_BRANCHES = 1 };
 

@@ -4,6 +4,8 @@
 
 #include "isa/generic_hook.h"
 
+enum { PLACE_OF_FRAME_POINTER = 7 };
+
 #define JUMP_REACH (UINT64_C(1) << 20)
 enum { LONGEST_EXIT = 8, TRAP_SIZE = 2, TRAP_FILLER = 0, SLOT_REGISTER = 8, GUARDS_BRANCHES = 0 };
 

@@ -8,6 +8,8 @@ enum { SYSCALL_BRK = 12, SYSCALL_FSTAT = 5, SYSCALL_PKEY_MPROTECT = 329 };
 enum { SYSCALL_RT_SIGRETURN = 15, SYSCALL_RT_SIGPENDING = 127, SYSCALL_IO_PGETEVENTS = 333 };
 enum { SYSCALL_FACCESSAT = 269, SYSCALL_GETPPID = 110, SYSCALL_RT_SIGTIMEDWAIT = 128 };
 
+enum { PLACE_OF_FRAME_POINTER = 10 };
+
 #define JUMP_REACH (UINT64_C(1) << 31)
 enum {
   LONGEST_EXIT = 5,
@@ -36,6 +38,10 @@ static inline void set_result(struct program_registers* registers, long result, 
   registers->general[PLACE_OF_RAX] = result;
   registers->general[PLACE_OF_RCX] = next;
   registers->general[PLACE_OF_R11] = registers->flags;
+}
+static inline uintptr_t program_link(const struct program_registers* registers) {
+  (void)registers;
+  return 0;
 }
 static inline uintptr_t way_back(const struct program_registers* registers) {
   return registers->way_back;

@@ -24,6 +24,15 @@ struct hook_services {
   __attribute__((noreturn)) void (*fail)(const char* reason);
   const char* options;  // each is key=value and a zero byte, and an empty one ends them
   uintptr_t* stack;     // as the kernel made it: argc, argv, the environment, the auxiliary vector
+  const void* attachment;        // what the rewriter was given for the plugin; read-only
+  uintptr_t bias;                // the program's
+  uintptr_t own_begin, own_end;  // around the runtime, its first pool and the plugin
+  // Gives the address after the program's instruction, and the stack pointer, frame pointer and
+  // link register (or 0) that the program has there.
+  void (*frame_of)(const struct rewritelab_call* call, uintptr_t registers[4]);
+  // For the end of the plugin's start. From then on its data is read-only, and so are the records
+  // of the detours while the runtime is not changing them.
+  void (*seal)(void);
 };
 
 // Null where the plugin has none.

@@ -25,13 +25,17 @@ _RUNTIME = struct.Struct("<QQQQ")
 class Hook:
     plugin: ElfFile
     options: Mapping[str, str]
+    attachment: bytes = b""
+    """The plugin finds it in read-only memory."""
 
     def added_to(self, original: bytes, moved: bytes | None, spec: str) -> bytes:
         """`moved` is what the relocation engine has made of `original`, if it had a part."""
         given = (f"{key}={value}\0" for key, value in self.options.items())
         options = os.fsencode("".join(given) + "\0")
         unhooked = HOOK_OPTIONS["unhooked"].index(self.options["unhooked"])
-        return _engine.with_hook(original, moved or b"", self.plugin.data, spec, options, unhooked)
+        return _engine.with_hook(
+            original, moved or b"", self.plugin.data, spec, options, unhooked, self.attachment
+        )
 
 
 @cache

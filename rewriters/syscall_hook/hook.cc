@@ -133,6 +133,7 @@ std::vector<isa::ElfWriter::Piece> add_hook(const isa::Elf& elf, const isa::Elf*
   Bytes tables;
   record.sites = add_table(tables_address, tables, sites.table());
   record.options = add_table(tables_address, tables, request.options).begin;
+  record.attachment = add_table(tables_address, tables, request.attachment).begin;
   const uint64_t index_address = add_table(tables_address, tables, {}).begin;
   const size_t index_size = joint_unwind_index(0, host, runtime, request.plugin, 0).size();
   const uint64_t base = record.plugin = align_up(index_address + index_size, page_size);
@@ -141,6 +142,8 @@ std::vector<isa::ElfWriter::Piece> add_hook(const isa::Elf& elf, const isa::Elf*
   record.plugin_entry = base + request.plugin.header().e_entry;
   record.plugin_code = {base, base + plugin.code.size()};
   record.plugin_relocations = {base + plugin.relocations.begin, base + plugin.relocations.end};
+  record.plugin_data = {base + (plugin.data_address != 0 ? plugin.data_address : plugin.end),
+                        base + plugin.end};
   record.address = runtime.address_of("hook_record");
   store(&code.bytes[record.address - code.address], record);
 

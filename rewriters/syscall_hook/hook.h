@@ -16,6 +16,7 @@ struct HookRequest {
   std::string_view spec;
   ByteView options;  // as the plugin gets them
   int unhooked;      // UNHOOKED_*
+  ByteView attachment;
 };
 
 // `moved` is null, or what the relocation engine has made of `elf`. Throws BadInput or Refusal.

@@ -41,4 +41,6 @@ struct hook_record {
   uint64_t unhooked;
   uint64_t plugin, plugin_entry;
   struct hook_range plugin_code, plugin_relocations;
+  struct hook_range plugin_data;  // empty, at the end of its code, if it has none
+  uint64_t attachment;
 };

@@ -14,33 +14,31 @@ enum handling {
   RETURNS_FROM_SIGNAL,
 };
 
-static uint8_t handlings[512];
+// The last places stand in for calls that the ISA lacks.
+enum { HANDLED_CALLS = SYSCALL_CLONE3 + 1 };
+#define IF_ANY(number, spare) ((number) >= 0 ? (number) : HANDLED_CALLS + (spare))
 
-static void handle(int number, enum handling handling) {
-  if (number >= 0) handlings[number] = handling;
-}
-
-void start_calls(void) {
-  handle(SYSCALL_CLONE, SPAWNS);
-  handle(SYSCALL_CLONE3, SPAWNS);
-  handle(SYSCALL_FORK, SPAWNS);
-  handle(SYSCALL_VFORK, SPAWNS);
-  handle(SYSCALL_EXIT, EXITS);
-  handle(SYSCALL_EXIT_GROUP, DEPARTS);
-  handle(SYSCALL_EXECVE, DEPARTS);
-  handle(SYSCALL_EXECVEAT, DEPARTS);
-  handle(SYSCALL_MMAP, MAPS);
-  handle(SYSCALL_MUNMAP, MAPS);
-  handle(SYSCALL_MREMAP, MAPS);
-  handle(SYSCALL_MPROTECT, MAPS);
-  handle(SYSCALL_PKEY_MPROTECT, MAPS);
-  handle(SYSCALL_RT_SIGACTION, SETS_ACTION);
-  handle(SYSCALL_RT_SIGPROCMASK, SETS_MASK);
-  handle(SYSCALL_RT_SIGPENDING, MEETS_PENDING);
-  handle(SYSCALL_RT_SIGTIMEDWAIT, MEETS_PENDING);
-  handle(SYSCALL_RT_SIGSUSPEND, MEETS_PENDING);
-  handle(SYSCALL_RT_SIGRETURN, RETURNS_FROM_SIGNAL);
-}
+static const uint8_t handlings[HANDLED_CALLS + 2] = {
+    [SYSCALL_CLONE] = SPAWNS,
+    [SYSCALL_CLONE3] = SPAWNS,
+    [IF_ANY(SYSCALL_FORK, 0)] = SPAWNS,
+    [IF_ANY(SYSCALL_VFORK, 1)] = SPAWNS,
+    [SYSCALL_EXIT] = EXITS,
+    [SYSCALL_EXIT_GROUP] = DEPARTS,
+    [SYSCALL_EXECVE] = DEPARTS,
+    [SYSCALL_EXECVEAT] = DEPARTS,
+    [SYSCALL_MMAP] = MAPS,
+    [SYSCALL_MUNMAP] = MAPS,
+    [SYSCALL_MREMAP] = MAPS,
+    [SYSCALL_MPROTECT] = MAPS,
+    [SYSCALL_PKEY_MPROTECT] = MAPS,
+    [SYSCALL_RT_SIGACTION] = SETS_ACTION,
+    [SYSCALL_RT_SIGPROCMASK] = SETS_MASK,
+    [SYSCALL_RT_SIGPENDING] = MEETS_PENDING,
+    [SYSCALL_RT_SIGTIMEDWAIT] = MEETS_PENDING,
+    [SYSCALL_RT_SIGSUSPEND] = MEETS_PENDING,
+    [SYSCALL_RT_SIGRETURN] = RETURNS_FROM_SIGNAL,
+};
 
 int hold_signals(const struct frame* frame, uint64_t* mask) {
   *mask = block_signals();
@@ -69,10 +67,23 @@ __attribute__((noinline)) static long perform_with_care(struct slot* slot,
   }
 }
 
+static struct slot* slot_of(const struct rewritelab_call* call) {
+  return (struct slot*)((char*)call - offsetof(struct slot, call));
+}
+
+// The instructions that a detour moved from before the site have run by now.
+void frame_of(const struct rewritelab_call* call, uintptr_t registers[4]) {
+  const struct slot* slot = slot_of(call);
+  registers[0] = slot->next_instruction;
+  registers[1] = program_sp(slot->frame);
+  registers[2] = slot->frame->registers.general[PLACE_OF_FRAME_POINTER];
+  registers[3] = program_link(&slot->frame->registers);
+}
+
 long perform(struct rewritelab_call* call) {
-  struct slot* slot = (struct slot*)((char*)call - offsetof(struct slot, call));
+  struct slot* slot = slot_of(call);
   const unsigned long number = call->number;
-  const enum handling handling = number < sizeof handlings ? handlings[number] : PLAIN;
+  const enum handling handling = number < HANDLED_CALLS ? handlings[number] : PLAIN;
   if (UNLIKELY(handling | (call->flags & REWRITELAB_FROM_VDSO) | process.watches_writes)) {
     return perform_with_care(slot, call, handling);
   }
@@ -84,13 +95,13 @@ __attribute__((noinline)) static void dispatch_unusual(struct slot* slot,
   struct program_registers* registers = &slot->frame->registers;
   if (detour->kind == DETOUR_COUNTER) {
     const uint8_t* code = detour->original + detour->before;
-    give_counter(code, registers, process.plugin.on_counter(read_counter(code, registers)));
+    give_counter(code, registers, fixed.plugin.on_counter(read_counter(code, registers)));
   } else if (slot->frame->birth != 0) {
     finish_birth(slot);
     set_result(registers, 0, slot->next_instruction);
   } else {
     close_open_pages();
-    hook_call_plugin(slot, &slot->call, process.plugin.on_call);
+    hook_call_plugin(slot, &slot->call, fixed.plugin.on_call);
   }
   hook_finish(slot);
 }
@@ -107,7 +118,7 @@ void hook_dispatch(struct slot* slot) {
   if (UNLIKELY(detour->kind | frame->birth | process.has_open_pages)) {
     dispatch_unusual(slot, detour);
   } else {
-    hook_call_plugin(slot, call, process.plugin.on_call);
+    hook_call_plugin(slot, call, fixed.plugin.on_call);
   }
 }
 

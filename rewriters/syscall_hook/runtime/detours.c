@@ -110,7 +110,7 @@ static struct detour* revive(const struct plan* plan) {
     if (old->state == DETOUR_UNDONE && old->kind == wanted->kind && old->before == wanted->before &&
         old->after == wanted->after && (old->patch_size == 0) == plan->by_trap &&
         same_bytes(old->original, (const void*)begin_of(old), changed_size(old))) {
-      old->state = DETOUR_LIVE;
+      set_state(old, DETOUR_LIVE);
       return old;
     }
   }
@@ -164,7 +164,7 @@ void patch_sites(const struct code* code, struct sites sites) {
       first - code->begin < LONGEST_WINDOW ? code->begin : first - LONGEST_WINDOW;
   const uintptr_t end = code->end - last < LONGEST_WINDOW ? code->end : last + LONGEST_WINDOW;
   // Other threads may be running in a library, and must not yet in generated code.
-  protect(begin & -process.page, end, code->is_generated ? PROTECT_READ_WRITE : PROTECT_ALL);
+  protect(begin & -fixed.page, end, code->is_generated ? PROTECT_READ_WRITE : PROTECT_ALL);
 
   struct code room = *code;
   for (const struct site* site = sites.all; site < sites.all + sites.count; ++site) {
@@ -178,7 +178,7 @@ void patch_sites(const struct code* code, struct sites sites) {
   }
   close_pools();
   flush_code(begin, end);
-  protect(begin & -process.page, end, code->protection);
+  protect(begin & -fixed.page, end, code->protection);
 }
 
 static int fill_for_function(struct detour* detour, uintptr_t trampoline, void* context) {
@@ -252,8 +252,9 @@ void undo_detours(uintptr_t begin, uintptr_t end) {
     const size_t size = detour->patch_size == 0 ? TRAP_SIZE : changed_size(detour);
     write_patch(detour, memcpy(patched, detour->original, sizeof patched));
     if (same_bytes(window, patched, size)) memcpy(window, detour->original, size);
-    detour->state = DETOUR_UNDONE;
+    set_state(detour, DETOUR_UNDONE);
   }
+  seal_detours();
 }
 
 static const struct detour* detour_around(uintptr_t address, enum detour_state state) {

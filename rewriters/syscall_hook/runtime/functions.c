@@ -97,7 +97,7 @@ static void* stand_in_for_resolver(void* original, void* context) {
 
 void patch_functions(const struct code* code) {
   for (struct wish* wish = wishes; wish < wishes + wish_count; ++wish) {
-    const uintptr_t function = wish->function, page = function & -process.page;
+    const uintptr_t function = wish->function, page = function & -fixed.page;
     if (function == 0) continue;
     wish->function = 0;
     const uintptr_t end =

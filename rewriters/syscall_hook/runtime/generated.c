@@ -27,7 +27,7 @@ void disarm(struct region region) {
 }
 
 static struct code code_in(struct region page, enum region_kind kind) {
-  const uintptr_t limit = is_readable(page.end) ? page.end + process.page : page.end;
+  const uintptr_t limit = is_readable(page.end) ? page.end + fixed.page : page.end;
   return (struct code){page.begin, page.end, limit, PROTECT_READ, 0, 1, kind == REGION_OPEN};
 }
 
@@ -61,7 +61,7 @@ void patch_page(struct region page, enum region_kind kind, uintptr_t entry) {
 
 static int arm(struct region page, enum region_kind kind, struct signal_context* context) {
   const int protection = kind == REGION_OPEN ? page.protection : page.protection & ~PROTECT_WRITE;
-  const long size = (long)process.page;
+  const long size = (long)fixed.page;
   // A file system or a policy may forbid what the program was told that it could have.
   if (system_call(SYSCALL_MPROTECT, (long)page.begin, size, PROTECT_READ, 0, 0, 0) != 0) return 0;
   if (is_readable(page.begin)) patch_page(page, kind, context->pc);
@@ -85,8 +85,8 @@ static int is_on_stack(uintptr_t address, uintptr_t sp) {
 }
 
 static int answer(uintptr_t address, int is_unmapped, struct signal_context* context) {
-  const uintptr_t begin = address & -process.page, pc = context->pc;
-  const struct region page = region_from(begin, begin + process.page);
+  const uintptr_t begin = address & -fixed.page, pc = context->pc;
+  const struct region page = region_from(begin, begin + fixed.page);
   // A shared page is unmapped for a moment while its copy takes its place.
   if (is_unmapped) return page.kind == REGION_SHARED && is_readable(address);
   const int runs_here = pc + LONGEST_INSTRUCTION > page.begin && pc < page.end;
@@ -141,7 +141,7 @@ long perform_beside_code(struct slot* slot, const struct rewritelab_call* call) 
   if (call->number == SYSCALL_READ || call->number == SYSCALL_PREAD ||
       call->number == SYSCALL_RECVFROM) {
     lock();
-    disarm_writable(call->arguments[1] & -process.page, REGION_ARMED, 1);
+    disarm_writable(call->arguments[1] & -fixed.page, REGION_ARMED, 1);
     unlock();
   }
   const long result = hook_perform(slot, call);

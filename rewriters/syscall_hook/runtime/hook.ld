@@ -9,6 +9,7 @@ SECTIONS {
   . = ALIGN(CONSTANT(MAXPAGESIZE));
   .text : { hook_text = .; *(.text*) hook_text_end = .; } :code
   .rodata : { *(.rodata* .srodata*) } :code
+  .fixed : { *(.fixed) } :code
   .eh_frame : { *(.eh_frame) } :code
   .rela.dyn : { *(.rela*) } :code
   ASSERT(SIZEOF(.rela.dyn) == 0, "the runtime must not hold addresses: nothing relocates it")

@@ -5,7 +5,7 @@
 enum { MAP_SHARED = 1, MAP_ANONYMOUS = 0x20, MAP_FOR_STACK = 0x20100, MAP_HUGE_PAGES = 0x40000 };
 enum { PROTECT_GROWING = 0x03000000 };
 
-static uintptr_t end_of(uintptr_t begin, long size) { return begin + round_up(size, process.page); }
+static uintptr_t end_of(uintptr_t begin, long size) { return begin + round_up(size, fixed.page); }
 
 static void forget(const struct slot* slot, uintptr_t begin, uintptr_t end) {
   const struct region first = region_from(begin, end);
@@ -72,7 +72,7 @@ static long change_protection(struct slot* slot, const struct rewritelab_call* c
       set_region(part);
     }
   }
-  if (GUARDS_BRANCHES && process.bias + hook_record.plugin_code.begin - begin < end - begin) {
+  if (GUARDS_BRANCHES && fixed.bias + hook_record.plugin_code.begin - begin < end - begin) {
     unguard_plugin();
   }
   return 0;
@@ -81,12 +81,12 @@ static long change_protection(struct slot* slot, const struct rewritelab_call* c
 // Trampolines lead back to where the code was, so it is made as new before it moves.
 static long remap(struct slot* slot, const struct rewritelab_call* call) {
   const uintptr_t begin = call->arguments[0], end = end_of(begin, call->arguments[1]);
-  if (begin % process.page != 0 || end < begin) return hook_perform(slot, call);
+  if (begin % fixed.page != 0 || end < begin) return hook_perform(slot, call);
   for (struct region part = {.end = begin}; part.end < end;) {
     part = region_from(part.end, end);
     if (part.kind == REGION_FILE || part.kind > REGION_UNARMED) disarm(part);
   }
-  struct region moving = region_from(begin, begin + process.page);
+  struct region moving = region_from(begin, begin + fixed.page);
   const long result = hook_perform(slot, call);
   if (is_error(result)) return result;
   moving.begin = result;

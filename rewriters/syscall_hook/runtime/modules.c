@@ -12,7 +12,7 @@ static struct code code_of(const struct segment* segment, uintptr_t bias, unsign
 }
 
 static void remember(const struct code* code) {
-  set_region((struct region){code->begin & -process.page, round_up(code->end, process.page),
+  set_region((struct region){code->begin & -fixed.page, round_up(code->end, fixed.page),
                              REGION_FILE, code->protection, 0});
 }
 
@@ -45,7 +45,7 @@ int hook_mapping(long descriptor, uint64_t offset, const struct code* mapping) {
   size_t count = 0;
   const struct segment* segment = file_segments(&file, &count);
   for (; count != 0; --count, ++segment) {
-    if (is_code(segment) && offset >= (segment->offset & -process.page) &&
+    if (is_code(segment) && offset >= (segment->offset & -fixed.page) &&
         offset < segment->offset + segment->file_size && segment->offset < file.size &&
         segment->file_size <= file.size - segment->offset) {
       break;
@@ -102,23 +102,23 @@ static void hook_own_code(const uint8_t* begin, const uint8_t* end, unsigned fla
 
 // The rewriter has listed its sites, but only the file has its symbols.
 void hook_program(const struct segment* segments, size_t count) {
-  add_pool(process.bias + hook_record.pool);
+  add_pool(fixed.bias + hook_record.pool);
   hook_own_code(hook_own_sites, hook_own_sites_end, 0);
   hook_own_code(hook_vdso_sites, hook_vdso_sites_end, REWRITELAB_FROM_VDSO);
 
   struct file file;
   const int has_symbols = wants_functions();
-  if (has_symbols && !open_path(&file, "/proc/self/exe", process.bias) &&
-      !open_path(&file, (const char*)*fact((uintptr_t*)process.stack, AT_EXECFN), process.bias)) {
+  if (has_symbols && !open_path(&file, "/proc/self/exe", fixed.bias) &&
+      !open_path(&file, (const char*)*fact((uintptr_t*)fixed.stack, AT_EXECFN), fixed.bias)) {
     fail("cannot read the program's symbols");
   }
-  const struct listed_site* list = (const void*)(process.bias + hook_record.sites.begin);
+  const struct listed_site* list = (const void*)(fixed.bias + hook_record.sites.begin);
   const size_t listed = (hook_record.sites.end - hook_record.sites.begin) / sizeof *list;
   for (size_t i = 0; i < count; ++i) {
     if (!is_code(&segments[i])) continue;
-    const struct code code = code_of(&segments[i], process.bias, 0);
+    const struct code code = code_of(&segments[i], fixed.bias, 0);
     if (has_symbols) find_functions(&file, &code, "");
-    patch_sites(&code, listed_sites(list, listed, process.bias, &code));
+    patch_sites(&code, listed_sites(list, listed, fixed.bias, &code));
     patch_functions(&code);
     remember(&code);
   }

@@ -130,6 +130,9 @@ struct detour* take_trampoline(uintptr_t site, trampoline_filler* fill, void* co
 
 void open_pool_of(const struct detour* detour);
 void close_pools(void);
+// If the plugin has asked for it, the records are read-only but from the first to the second.
+void set_state(struct detour* detour, enum detour_state state);
+void seal_detours(void);
 // Around the mapping of a module, where jumps are short: leaves a gap beside it.
 uintptr_t hold_room_for_pool(void);
 void release_room_for_pool(uintptr_t room);

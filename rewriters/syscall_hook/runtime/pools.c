@@ -10,7 +10,7 @@ struct pool {
   uintptr_t code;
   uintptr_t lowest, highest;  // of its sites
   unsigned first_free, last_used, used;
-  int is_writable;
+  int is_writable, is_sealed;  // its code, and this record
   struct detour detours[TRAMPOLINES];
 };
 
@@ -56,7 +56,7 @@ static int try_pool_at(uintptr_t wish, uintptr_t address) {
 // The stack and the heap must have room to grow.
 static int is_spoken_for(uintptr_t place, uintptr_t heap) {
   enum { STACK_ROOM = 128 << 20, HEAP_ROOM = 16 << 20 };
-  return process.stack - place < STACK_ROOM || place + POOL_SIZE - heap < HEAP_ROOM;
+  return fixed.stack - place < STACK_ROOM || place + POOL_SIZE - heap < HEAP_ROOM;
 }
 
 void seek_pool_near(uintptr_t address) {
@@ -67,13 +67,12 @@ void seek_pool_near(uintptr_t address) {
   }
   if (hopeless == 0 || distance(hopeless, address) >= JUMP_REACH / 4) {
     if (try_pool_at(0, address)) return;
-    const uintptr_t heap = system_call(SYSCALL_BRK, 0, 0, 0, 0, 0, 0),
-                    here = address & -process.page;
+    const uintptr_t heap = system_call(SYSCALL_BRK, 0, 0, 0, 0, 0, 0), here = address & -fixed.page;
     for (uintptr_t step = POOL_SIZE; step < JUMP_REACH;) {
       if (step < here && !is_spoken_for(here - step, heap) && try_pool_at(here - step, address))
         return;
       if (!is_spoken_for(here + step, heap) && try_pool_at(here + step, address)) return;
-      step += round_up(step < (1 << 20) ? POOL_SIZE / 2 : step / 8, process.page);
+      step += round_up(step < (1 << 20) ? POOL_SIZE / 2 : step / 8, fixed.page);
     }
     hopeless = address;
   }
@@ -88,14 +87,30 @@ void release_room_for_pool(uintptr_t room) {
   if (room != 0) release(room, (size_t)2 * POOL_SIZE);
 }
 
+static void unseal(struct pool* pool) {
+  if (!pool->is_sealed) return;
+  protect((uintptr_t)pool, (uintptr_t)(pool + 1), PROTECT_READ_WRITE);
+  pool->is_sealed = 0;
+}
+
+void seal_detours(void) {
+  for (struct pool* pool = pools; fixed.is_sealed && pool != NULL; pool = pool->next) {
+    if (pool->is_sealed || pool->is_writable) continue;
+    pool->is_sealed = 1;
+    protect((uintptr_t)pool, (uintptr_t)(pool + 1), PROTECT_READ);
+  }
+}
+
 // Other threads may be running in it.
 static void open_pool(struct pool* pool) {
+  unseal(pool);
   if (!pool->is_writable) protect(pool->code, pool->code + POOL_SIZE, PROTECT_ALL);
   pool->is_writable = 1;
 }
 
 static struct detour* take_from(struct pool* pool, uintptr_t site, unsigned tries,
                                 trampoline_filler* fill, void* context) {
+  unseal(pool);
   while (pool->first_free < TRAMPOLINES && pool->detours[pool->first_free].state != DETOUR_FREE) {
     ++pool->first_free;
   }
@@ -137,12 +152,18 @@ void close_pools(void) {
     protect(pool->code, pool->code + POOL_SIZE, PROTECT_READ_EXECUTE);
     pool->is_writable = 0;
   }
+  seal_detours();
 }
 
 static struct pool* pool_of(const struct detour* detour) {
   struct pool* pool = first_pool();
   while ((uintptr_t)detour - (uintptr_t)pool >= sizeof *pool) pool = pool->next;
   return pool;
+}
+
+void set_state(struct detour* detour, enum detour_state state) {
+  unseal(pool_of(detour));
+  detour->state = state;
 }
 
 void open_pool_of(const struct detour* detour) { open_pool(pool_of(detour)); }
@@ -165,12 +186,13 @@ struct detour* next_detour(const struct detour* previous, uintptr_t begin, uintp
 
 void free_detours(uintptr_t begin, uintptr_t end, const struct detour* in_use) {
   for (struct detour* detour = NULL; (detour = next_detour(detour, begin, end)) != NULL;) {
-    detour->state = detour == in_use ? DETOUR_UNDONE : DETOUR_FREE;
+    set_state(detour, detour == in_use ? DETOUR_UNDONE : DETOUR_FREE);
     if (detour == in_use) continue;
     struct pool* pool = pool_of(detour);
     --pool->used;
     if (detour - pool->detours < pool->first_free) pool->first_free = detour - pool->detours;
   }
+  seal_detours();
 }
 
 uintptr_t trampoline_of(const struct detour* detour) {

@@ -27,7 +27,7 @@ void give_up(const char* reason, const char* detail) {
 void fail(const char* reason) { give_up(reason, ""); }
 
 static int is_reported(void) {
-  return process.plugin.on_unhooked != NULL || hook_record.unhooked != UNHOOKED_QUIET;
+  return fixed.plugin.on_unhooked != NULL || hook_record.unhooked != UNHOOKED_QUIET;
 }
 
 void report_unhooked(const char* what, const char* name) {
@@ -41,7 +41,7 @@ void report_unhooked(const char* what, const char* name) {
     if ((uint8_t)line.text[i] < ' ' || line.text[i] == 0x7f) line.text[i] = '?';
   }
   line.text[line.size] = 0;
-  if (process.plugin.on_unhooked != NULL) process.plugin.on_unhooked(report);
+  if (fixed.plugin.on_unhooked != NULL) fixed.plugin.on_unhooked(report);
   if (hook_record.unhooked == UNHOOKED_STOP) stop(after_prefix(line.text, "rewritelab: "));
   if (hook_record.unhooked == UNHOOKED_WARN) write_line(&line);
 }

@@ -60,13 +60,19 @@ _Static_assert(offsetof(struct frame, interrupted) == FRAME_INTERRUPTED &&
 static inline uintptr_t program_sp(const struct frame* frame) { return (uintptr_t)(frame + 1); }
 static inline struct frame* frame_below(uintptr_t sp) { return (struct frame*)sp - 1; }
 
-struct process {
+// Set at the start. It lies among the runtime's constants, so the program cannot write to it.
+struct fixed {
   struct hook_callbacks plugin;
+  uintptr_t page, bias, stack;
+  int is_sealed;
+};
+extern struct fixed fixed;
+
+struct process {
   int watches_writes;  // some generated code is writable to the program
   int has_open_pages;
   int id;
   int threads, borrowers;  // the second are the children that share its memory but not its handlers
-  uintptr_t page, bias, stack;
 };
 extern struct process process;
 extern const volatile struct hook_record hook_record;
@@ -106,8 +112,8 @@ void run_on_slot(void (*function)(void*), void* argument);
 void free_slots(int leaver, const struct slot* kept);  // 0 stands for any leaver
 
 // calls.c
-void start_calls(void);
 long perform(struct rewritelab_call* call);
+void frame_of(const struct rewritelab_call* call, uintptr_t registers[4]);
 // Blocks all signals and gives the old mask; false if a signal was quicker.
 int hold_signals(const struct frame* frame, uint64_t* mask);
 

@@ -16,7 +16,7 @@ static size_t count, capacity;
 
 static void move_page(uintptr_t from, uintptr_t to) {
   enum { TO_ADDRESS = 3 };
-  const long size = (long)process.page;
+  const long size = (long)fixed.page;
   if (system_call(SYSCALL_MREMAP, (long)from, size, size, TO_ADDRESS, (long)to, 0) != (long)to) {
     fail("the kernel does not let it move a page of shared code");
   }
@@ -33,7 +33,7 @@ static void protect_object(uint64_t object, int withheld) {
 
 static struct running_page* find_running(uintptr_t address) {
   for (struct running_page* each = running; each < running + count; ++each) {
-    if (address - each->page.begin < process.page) return each;
+    if (address - each->page.begin < fixed.page) return each;
   }
   return NULL;
 }
@@ -61,7 +61,7 @@ static struct running_page* add_running(struct region page) {
 
 static int let_run(const struct running_page* each) {
   const int protection = each->page.protection & ~(each->is_open ? 0 : PROTECT_WRITE);
-  return system_call(SYSCALL_MPROTECT, (long)each->page.begin, (long)process.page, protection, 0, 0,
+  return system_call(SYSCALL_MPROTECT, (long)each->page.begin, (long)fixed.page, protection, 0, 0,
                      0) == 0;
 }
 
@@ -72,9 +72,9 @@ static int start_running(struct region page, struct signal_context* context) {
   struct running_page* each = add_running(page);
   protect(page.begin, page.end, PROTECT_READ);
   if (is_readable(page.begin) && has_sites(page, context->pc)) {
-    const uintptr_t copy = map_memory(0, process.page);
-    memcpy((void*)copy, (const void*)page.begin, process.page);
-    each->parked = map_memory(0, process.page);
+    const uintptr_t copy = map_memory(0, fixed.page);
+    memcpy((void*)copy, (const void*)page.begin, fixed.page);
+    each->parked = map_memory(0, fixed.page);
     move_page(page.begin, each->parked);
     move_page(copy, page.begin);
     patch_page(page, REGION_ARMED, context->pc);

@@ -26,7 +26,7 @@ static int is_own(int signal) { return (OWN_SIGNALS & signal_bit(signal)) != 0; 
 // A plugin may want to hear of deaths. SIGCHLD to SIGURG, and SIGWINCH, cause none.
 static int is_watched(int signal) {
   enum { CHILD = 17, WINDOW = 28 };
-  return process.plugin.on_death != NULL && signal != SIGNAL_KILL && signal != WINDOW &&
+  return fixed.plugin.on_death != NULL && signal != SIGNAL_KILL && signal != WINDOW &&
          (signal < CHILD || signal > SIGNAL_URGENT);
 }
 

@@ -131,7 +131,7 @@ static void deliver(void* argument) {
   const struct signal_action action = program_actions()[signal];
   const int is_blocked = (delivery->mask & OWN_SIGNALS & signal_bit(signal)) != 0;
   if (action.handler > HANDLER_IGNORE && !is_blocked) {
-    if (process.plugin.on_signal != NULL) process.plugin.on_signal(signal, information);
+    if (fixed.plugin.on_signal != NULL) fixed.plugin.on_signal(signal, information);
     if ((action.flags & ACTION_ONCE) != 0) reset_action(signal);
     const uint64_t itself = (action.flags & ACTION_NESTS) != 0 ? 0 : signal_bit(signal);
     delivery->mask = adopt_mask(delivery->mask | action.mask | itself);
@@ -141,10 +141,10 @@ static void deliver(void* argument) {
   if (is_blocked && !is_fault(information)) {
     hold_own_signal(signal);
   } else if (is_fault(information) || action.handler == HANDLER_DEFAULT) {
-    if (process.plugin.on_signal != NULL) process.plugin.on_signal(signal, information);
+    if (fixed.plugin.on_signal != NULL) fixed.plugin.on_signal(signal, information);
     // The first process of a namespace dies of faults alone.
-    if (process.plugin.on_death != NULL && (is_fault(information) || process_id() != 1)) {
-      process.plugin.on_death(signal);
+    if (fixed.plugin.on_death != NULL && (is_fault(information) || process_id() != 1)) {
+      fixed.plugin.on_death(signal);
     }
     take_default_action(information, context);
   }

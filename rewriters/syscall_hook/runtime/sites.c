@@ -24,7 +24,7 @@ static void start_finding(const struct code* code) {
 }
 
 static uintptr_t next_candidate(uintptr_t begin, uintptr_t end, uintptr_t limit) {
-  return find_site_bytes(begin, end, limit, process.plugin.on_counter != NULL);
+  return find_site_bytes(begin, end, limit, fixed.plugin.on_counter != NULL);
 }
 
 static void add_candidates(uintptr_t begin, uintptr_t end, uintptr_t limit) {
@@ -228,7 +228,7 @@ struct sites listed_sites(const struct listed_site* list, size_t count, uintptr_
     if (address < code->begin || address >= code->end) continue;
     struct decoded instruction;
     decode_at(address, code->end, &instruction);
-    if (instruction.flow != FLOW_SYSCALL && process.plugin.on_counter == NULL) continue;
+    if (instruction.flow != FLOW_SYSCALL && fixed.plugin.on_counter == NULL) continue;
     struct site* site = add_site(address);
     site->flags = listed->flags;
     if ((site->flags & SITE_IS_DOUBTFUL) != 0) {

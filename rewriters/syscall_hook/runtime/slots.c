@@ -20,9 +20,9 @@ static struct slot* next_of(const struct slot* slot) {
 
 void keep_enough_slots(void) {
   for (; count < __atomic_load_n(&process.threads, __ATOMIC_RELAXED) + SPARE_SLOTS; ++count) {
-    const uintptr_t guard = (uintptr_t)allocate(process.page + STACK_SIZE);
-    protect(guard, guard + process.page, PROTECT_NONE);
-    struct slot* slot = (struct slot*)(guard + process.page + STACK_SIZE) - 1;
+    const uintptr_t guard = (uintptr_t)allocate(fixed.page + STACK_SIZE);
+    protect(guard, guard + fixed.page, PROTECT_NONE);
+    struct slot* slot = (struct slot*)(guard + fixed.page + STACK_SIZE) - 1;
     if (first == NULL) {
       first = slot->next = slot;
       for (int i = 0; i < SLOT_HINTS; ++i) hook_hints[i] = slot;

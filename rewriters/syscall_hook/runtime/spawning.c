@@ -52,7 +52,7 @@ void finish_birth(struct slot* slot) {
   if ((frame->birth & BORN_WITHOUT_HANDLERS) != 0) forget_handlers();
   frame->birth = 0;
   frame->mask = adopt_mask(frame->mask);
-  if (process.plugin.on_child != NULL) process.plugin.on_child(&slot->call);
+  if (fixed.plugin.on_child != NULL) fixed.plugin.on_child(&slot->call);
 }
 
 static long fork_plainly(struct slot* slot, const struct rewritelab_call* call,

@@ -4,6 +4,7 @@
 #include "rewriters/syscall_hook/runtime/patching.h"
 
 struct process process;
+__attribute__((section(".fixed"))) struct fixed fixed;
 // The rewriter fills it in.
 __attribute__((section(".rodata.record"))) const volatile struct hook_record hook_record;
 
@@ -17,17 +18,28 @@ uintptr_t choose_bias(const struct segment* segments, size_t count, uintptr_t al
 }
 
 void unguard_plugin(void) {
-  protect((process.bias + hook_record.plugin_code.begin) & -process.page,
-          process.bias + hook_record.plugin_code.end, PROTECT_READ_EXECUTE);
+  protect((fixed.bias + hook_record.plugin_code.begin) & -fixed.page,
+          fixed.bias + hook_record.plugin_code.end, PROTECT_READ_EXECUTE);
+}
+
+static void protect_fixed(uintptr_t page, int protection) {
+  protect((uintptr_t)&fixed & -page, (uintptr_t)(&fixed + 1), protection);
+}
+
+static void seal(void) {
+  const struct hook_range data = hook_record.plugin_data;
+  fixed.is_sealed = 1;
+  if (data.begin == data.end) return;
+  protect((fixed.bias + data.begin) & -fixed.page, fixed.bias + data.end, PROTECT_READ);
 }
 
 static void start_plugin(uintptr_t* stack) {
-  static struct hook_services services;
-  const uintptr_t base = process.bias + hook_record.plugin;
+  static struct hook_services services;  // the plugin takes a copy
+  const uintptr_t base = fixed.bias + hook_record.plugin;
   const struct relocation {
     uint64_t offset, type, addend;
-  } *relocation = (const void*)(process.bias + hook_record.plugin_relocations.begin),
-    *end = (const void*)(process.bias + hook_record.plugin_relocations.end);
+  } *relocation = (const void*)(fixed.bias + hook_record.plugin_relocations.begin),
+    *end = (const void*)(fixed.bias + hook_record.plugin_relocations.end);
   for (; relocation < end; ++relocation) {
     if (relocation->type != 0) *(uintptr_t*)(base + relocation->offset) = base + relocation->addend;
   }
@@ -37,10 +49,17 @@ static void start_plugin(uintptr_t* stack) {
   services.read = read_program;
   services.stop = stop;
   services.fail = fail;
-  services.options = (const char*)(process.bias + hook_record.options);
+  services.options = (const char*)(fixed.bias + hook_record.options);
   services.stack = stack;
-  ((plugin_entry*)(process.bias + hook_record.plugin_entry))(&services, &process.plugin);
-  if (process.plugin.on_call == NULL) fail("the plugin has no handler for system calls");
+  services.attachment = (const void*)(fixed.bias + hook_record.attachment);
+  services.bias = fixed.bias;
+  services.own_begin = fixed.bias + hook_record.pool;
+  services.own_end = fixed.bias + hook_record.plugin_data.end;
+  services.frame_of = frame_of;
+  services.seal = seal;
+  ((plugin_entry*)(fixed.bias + hook_record.plugin_entry))(&services, &fixed.plugin);
+  protect_fixed(fixed.page, PROTECT_READ_EXECUTE);
+  if (fixed.plugin.on_call == NULL) fail("the plugin has no handler for system calls");
 }
 
 // Someone ran the loader as a command, and it has mapped and started the libraries already.
@@ -48,8 +67,8 @@ static void hook_loaded_libraries(const struct segment* segments, size_t count, 
   enum { SEGMENT_DYNAMIC = 2, TAG_DEBUG = 21 };
   for (const struct segment* segment = segments; segment < segments + count; ++segment) {
     if (segment->type != SEGMENT_DYNAMIC) continue;
-    for (const uintptr_t* entry = (const uintptr_t*)(process.bias + segment->address);
-         entry[0] != 0; entry += 2) {
+    for (const uintptr_t* entry = (const uintptr_t*)(fixed.bias + segment->address); entry[0] != 0;
+         entry += 2) {
       if (entry[0] != TAG_DEBUG || entry[1] == 0) continue;
       const struct loaded_file* file = ((const struct loader*)entry[1])->first;
       for (file = file->next; file != NULL; file = file->next) {
@@ -63,31 +82,33 @@ static void hook_loaded_libraries(const struct segment* segments, size_t count, 
 
 // From hook.S. Gives the address to go on at.
 uintptr_t hook_start(uintptr_t* stack, uintptr_t loaders_finalizer) {
-  process.bias = (uintptr_t)&hook_record - hook_record.address;
-  process.page = *fact(stack, AT_PAGESZ);
-  process.stack = (uintptr_t)stack;
+  const uintptr_t page = *fact(stack, AT_PAGESZ);
+  protect_fixed(page, PROTECT_ALL);
+  fixed.bias = (uintptr_t)&hook_record - hook_record.address;
+  fixed.page = page;
+  fixed.stack = (uintptr_t)stack;
   start_plugin(stack);
 
   process.id = process_id();
   process.threads = 1;
   keep_enough_slots();
-  start_calls();
   start_signals();
   struct segment* segments = (struct segment*)*fact(stack, AT_PHDR);
   const size_t count = *fact(stack, AT_PHNUM);
   hook_program(segments, count);
-  const uintptr_t entry = *fact(stack, AT_ENTRY) = process.bias + hook_record.entry;
+  seal_detours();
+  const uintptr_t entry = *fact(stack, AT_ENTRY) = fixed.bias + hook_record.entry;
   if (loaders_finalizer != 0) {
     hook_loaded_libraries(segments, count, loaders_finalizer);
     return entry;
   }
 
   replace_vdso(stack);
-  const char* path = restore_headers(segments, count, process.bias, hook_record.entry,
-                                     hook_record.interpreter_type, process.page);
+  const char* path = restore_headers(segments, count, fixed.bias, hook_record.entry,
+                                     hook_record.interpreter_type, fixed.page);
   if (path == NULL) return entry;
   uintptr_t* base = fact(stack, AT_BASE);  // aslr's launcher has mapped the loader, if it ran
-  if (*base == 0) *base = map_interpreter(path, process.page).bias;
+  if (*base == 0) *base = map_interpreter(path, fixed.page).bias;
   hook_loaded_file(path, *base, REWRITELAB_FROM_LOADER);
   return *base + ((const struct file_header*)*base)->entry;
 }

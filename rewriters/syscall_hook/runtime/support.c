@@ -19,7 +19,7 @@ void* allocate(size_t size) {
   static uintptr_t lowest;
   if (lowest != 0) {
     const uintptr_t wish =
-        __atomic_sub_fetch(&lowest, round_up(size, process.page), __ATOMIC_RELAXED);
+        __atomic_sub_fetch(&lowest, round_up(size, fixed.page), __ATOMIC_RELAXED);
     return (void*)map_memory(wish, size);
   }
   const uintptr_t first = map_memory(0, size);
