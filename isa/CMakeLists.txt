@@ -5,9 +5,9 @@ nanobind_add_module(_elf NB_SUPPRESS_WARNINGS bindings.cc)
 target_link_libraries(_elf PRIVATE elf)
 install(TARGETS _elf LIBRARY DESTINATION rewritelab/isa)
 
-add_library(instructions STATIC architecture.cc assembler.cc)
+add_library(instructions STATIC architecture.cc assembler.cc spills.cc)
 foreach(isa ${ISAS})
   target_sources(instructions PRIVATE ${isa}/decode.cc ${isa}/encode.cc ${isa}/hooks.cc
-    ${isa}/temporaries.cc)
+    ${isa}/spills.cc ${isa}/temporaries.cc)
 endforeach()
 target_link_libraries(instructions PUBLIC project_options)

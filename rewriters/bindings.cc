@@ -8,6 +8,7 @@
 
 #include "isa/python_support.h"
 #include "rewriters/aslr/aslr.h"
+#include "rewriters/call_policy/frame_comparison.h"
 #include "rewriters/rewrite.h"
 #include "rewriters/syscall_hook/hook.h"
 
@@ -66,11 +67,36 @@ nb::object with_site_list(const nb::bytes& data, const nb::bytes& moved) {
   return rewritten(data, [&](const isa::Elf& elf) { return add_site_list(elf, moved_file); });
 }
 
+// For each call and system call: its address, whether it is a system call, and three rules.
+nb::list frame_opinions(const nb::bytes& data) {
+  const isa::Elf elf(view_of(data));
+  const Module module(elf);
+  const Listing& listing = module.listing;
+  std::vector<Index> places;
+  for (Index index = 0; index < listing.size(); ++index) {
+    const Slot& slot = listing[index];
+    if (slot.has(kReached) && (isa::is_call(slot.flow) || slot.flow == Flow::kSyscall)) {
+      places.push_back(index);
+    }
+  }
+  const auto fields = [](const FrameRule& rule) {
+    return nb::make_tuple(int{rule.kind}, rule.distance, rule.return_address, rule.frame_pointer);
+  };
+  nb::list rows;
+  for (size_t i = 0; const FrameOpinions& rules : compare_frame_rules(module, places)) {
+    const Index place = places[i++];
+    rows.append(nb::make_tuple(listing.address(place), listing[place].flow == Flow::kSyscall,
+                               fields(rules.stated), fields(rules.followed), fields(rules.chosen)));
+  }
+  return rows;
+}
+
 }  // namespace
 
 NB_MODULE(_engine, module) {
   translate_errors();
   module.def("relocate", relocate, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg() = false);
+  module.def("frame_opinions", frame_opinions);
   module.def("with_aslr", with_aslr);
   module.def("with_hook", with_hook);
   module.def("with_site_list", with_site_list);

@@ -4,10 +4,13 @@
 #include <map>
 #include <utility>
 
+#include "rewriters/analysis/dwarf.h"
 #include "rewriters/runtime/module.h"
 
 namespace rewritelab::rewriters {
 namespace {
+
+using namespace dwarf;
 
 void add(Bytes& bytes, ByteView more) { bytes.insert(bytes.end(), more.begin(), more.end()); }
 
@@ -81,22 +84,6 @@ class Entry {
  private:
   ByteView bytes_;
 };
-
-// The DWARF rules that are not just copied.
-constexpr uint8_t kAdvance1 = 0x02, kAdvance4 = 0x04, kRemember = 0x0a, kRestore = 0x0b;
-constexpr uint8_t kBase = 0x0c, kBaseRegister = 0x0d, kBaseOffset = 0x0e, kBaseExpression = 0x0f;
-constexpr uint8_t kAdvance = 0x40;
-
-// What follows each DWARF rule: `n` is a number, and `b` a block with its size first.
-std::string_view operands_of(uint8_t rule) {
-  constexpr std::string_view kStandard[] = {"",   "",   "",   "",  "",   "nn", "n", "n",
-                                            "n",  "nn", "",   "",  "nn", "n",  "n", "b",
-                                            "nb", "nn", "nn", "n", "nn", "nn", "nb"};
-  constexpr uint8_t kArgumentsSize = 0x2e, kNegativeOffset = 0x2f;
-  if (rule < std::size(kStandard)) return kStandard[rule];
-  if (rule >> 6 == 2 || rule == kArgumentsSize) return "n";
-  return rule == kNegativeOffset ? "nn" : "";
-}
 
 // Copies each record's rules, and changes only the places at which they take effect.
 class FrameWriter {

@@ -2,91 +2,15 @@
 
 #include <algorithm>
 
-#include "isa/bits.h"
-#include "isa/errors.h"
+#include "rewriters/analysis/dwarf.h"
 
 namespace rewritelab::rewriters {
 namespace {
 
-// DWARF's pointer encodings: a format in the low bits, and what it is relative to in the high ones.
-constexpr uint8_t kOmitted = 0xff, kUnsigned4 = 0x03, kSigned4 = 0x0b;
-constexpr uint8_t kFromItself = 0x10, kFromIndex = 0x30;
-
-class Cursor {
- public:
-  Cursor(const isa::Elf& elf, uint64_t address) : start_(address), bytes_(elf.bytes_at(address)) {}
-
-  uint64_t address() const { return start_ + position_; }
-
-  uint64_t fixed(size_t size) {
-    if (size > bytes_.size() - position_) fail();
-    uint64_t value = 0;
-    std::memcpy(&value, &bytes_[position_], size);
-    position_ += size;
-    return value;
-  }
-  uint8_t byte() { return fixed(1); }
-
-  uint64_t leb128(bool is_signed = false) {
-    uint64_t value = 0;
-    for (int shift = 0; shift < 64; shift += 7) {
-      const uint8_t part = byte();
-      value |= uint64_t{part & 0x7fU} << shift;
-      if (part < 0x80) return is_signed && shift < 57 ? isa::sign_extend(value, shift + 7) : value;
-    }
-    fail();
-  }
-
-  uint64_t pointer(uint8_t encoding) {
-    const uint64_t at = address();
-    const bool is_signed = (encoding & 8) != 0;
-    const int format = encoding & 7;
-    if (format > 4) fail();
-    const size_t size = format == 0 ? 8 : size_t{1} << (format - 1);
-    uint64_t value = format == 1 ? leb128(is_signed) : fixed(size);
-    if (is_signed && format != 1) value = isa::sign_extend(value, 8 * size);
-    if (value == 0 || (encoding & 0x70) == 0) return value;
-    if ((encoding & 0x70) == kFromItself) return at + value;
-    if ((encoding & 0x70) == kFromIndex) return start_ + value;
-    fail();
-  }
-
-  [[noreturn]] void fail() const { throw Refusal(address(), "the unwind tables cannot be read"); }
-
- private:
-  uint64_t start_;
-  ByteView bytes_;
-  size_t position_ = 0;
-};
-
-// What the records that share a CIE have in common.
-struct Common {
-  uint8_t code_encoding = 0, handlers_encoding = kOmitted;
-  bool augmented = false, signal_frame = false;
-};
-
-Common read_common(Cursor cursor) {
-  cursor.fixed(8);  // length and tag
-  const uint8_t version = cursor.byte();
-  std::string letters;
-  while (const char letter = static_cast<char>(cursor.byte())) letters += letter;
-  cursor.leb128();
-  cursor.leb128(true);
-  version == 1 ? cursor.byte() : cursor.leb128();
-
-  Common common{.augmented = letters.starts_with('z')};
-  if (common.augmented) cursor.leb128();
-  for (const char letter : letters) {
-    if (letter == 'R') common.code_encoding = cursor.byte();
-    if (letter == 'L') common.handlers_encoding = cursor.byte();
-    if (letter == 'P') cursor.pointer(cursor.byte());
-    if (letter == 'S') common.signal_frame = true;
-  }
-  return common;
-}
+using namespace dwarf;
 
 // True if the rules move the frame's base before they first advance.
-bool starts_in_frame(Cursor& cursor, uint64_t end) {
+bool starts_in_frame(Cursor cursor, uint64_t end) {
   while (cursor.address() < end) {
     const uint8_t rule = cursor.byte();
     if (rule >> 6 == 1 || (rule >= 0x01 && rule <= 0x04)) return false;  // advance
@@ -114,30 +38,15 @@ void read_landing_pads(Cursor cursor, uint64_t function, std::vector<uint64_t>& 
 
 // Returns the address after the entry, or 0 at the terminator.
 uint64_t read_entry(const isa::Elf& elf, uint64_t address, UnwindTables& tables) {
-  Cursor cursor(elf, address);
-  const uint64_t length = cursor.fixed(4);
-  if (length == 0) return 0;
-  const uint64_t end = cursor.address() + length;
-  const uint64_t distance = cursor.fixed(4);
-  if (distance == 0) return end;
-
-  const Common common = read_common({elf, address + 4 - distance});
-  const uint64_t begin = cursor.pointer(common.code_encoding);
-  const uint64_t size = cursor.pointer(common.code_encoding & 0x0f);
-  if (common.augmented) {
-    const uint64_t extra = cursor.leb128(), rules = cursor.address() + extra;
-    if (extra != 0 && common.handlers_encoding != kOmitted) {
-      const uint64_t handlers = cursor.pointer(common.handlers_encoding);
-      if (handlers != 0 && begin != 0)
-        read_landing_pads({elf, handlers}, begin, tables.landing_pads);
-    }
-    cursor = {elf, rules};
+  const Record record = read_record(elf, address);
+  if (record.handlers != 0 && record.code.begin != 0) {
+    read_landing_pads({elf, record.handlers}, record.code.begin, tables.landing_pads);
   }
-  if (begin != 0 && size != 0) {
-    tables.records.push_back(
-        {address, {begin, begin + size}, common.signal_frame, starts_in_frame(cursor, end)});
+  if (record.code.begin != 0 && record.code.end != record.code.begin) {
+    tables.records.push_back({address, record.code, record.common.signal_frame,
+                              starts_in_frame({elf, record.rules.begin}, record.rules.end)});
   }
-  return end;
+  return record.rules.end;
 }
 
 bool read_through_index(const isa::Elf& elf, UnwindTables& tables) {
