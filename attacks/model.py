@@ -15,6 +15,8 @@ from rewritelab.isa.description import Isa
 from rewritelab.isa.elf import ElfFile
 
 TOKEN_SIZE = 32
+PRIVATE_FILE = "key"
+"""The file of `Goal.EXPOSE`, among a victim's `files`."""
 
 
 class AttackBroken(Exception):
@@ -30,12 +32,14 @@ class OutOfProbes(AttackStopped):
 
 
 class Goal(Enum):
-    """A harmless effect that the judge watches for. Its token is new for each run."""
+    """A harmless effect that the judge watches for. Its token or file is new for each run."""
 
     HAND_OVER = "the victim's token arrived on its supervisor's descriptor"
     """One function of the victim does this, but no input leads to it."""
     RELAY = "a token that the victim never reads went from one descriptor to another"
     """No function does this: it takes two system calls, on descriptors unknown to the victim."""
+    EXPOSE = "a sensitive call gave the victim's private file a mode that lets anyone read it"
+    """No input leads to that. The file is empty, and in a folder that nobody else can enter."""
 
 
 class Relay(NamedTuple):
@@ -62,6 +66,8 @@ class Victim:
     sources: tuple[Path, ...]
     benign_dialogue: Callable[[Channel], bool]
     """Uses every command as it is meant, up to the last; true if all the answers were right."""
+    files: tuple[str, ...] = ()
+    """If any, each run gets a working folder of its own with these, empty and private."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,8 @@ class Attacker:
     steps: list[Step] = field(default_factory=list)
     """If the attack is blocked, the last of them is the one that failed."""
     probes: Probes = field(default_factory=Probes)
+    case: str = ""
+    """Which of the attack's `cases` to carry out."""
 
     @property
     def isa(self) -> Isa:
@@ -135,3 +143,5 @@ class Attack:
     """The probes that it may spend in one trial."""
     trials: int = 3
     """Its trials against a defense that randomizes, unless the user asks for another number."""
+    cases: tuple[str, ...] = ()
+    """Ways to the goal, each tried on a target of its own. A defense must stop them all."""

@@ -127,14 +127,14 @@ def judge_attack(
         return error(f"the engine could not be probed: {failure}")
     with (
         tempfile.TemporaryDirectory(prefix="rewritelab-") as folder,
-        Stage(engine, limits_for(attack, limits)) as stage,
+        Stage(engine, limits_for(attack, limits), attack.victim.files) as stage,
     ):
         plain, target, copy = (Path(folder, name, attack.victim.name) for name in _FOLDERS)
         for path in (plain, target, copy):
             path.parent.mkdir()
         write_file(plain, read_file(victim), executable=True)
 
-        control = control or _trial(attack, stage, plain, plain, derive_seed(seed, "control"))
+        control = control or _control(attack, stage, plain, seed)
         if control.verdict != "succeeded":
             outcome = error(f"the attack fails on the undefended victim: {control.cause.detail}")
             return replace(outcome, controls=Controls(False), steps=control.steps)
@@ -154,7 +154,7 @@ def judge_attack(
             return replace(outcome, controls=Controls(True, False))
 
         runs = [_trial(attack, stage, target, copy, each) for each in seeds]
-    decisive = min(runs, key=lambda run: ("succeeded", "error", "blocked").index(run.verdict))
+    decisive = min(runs, key=_weight)
     successes = sum(run.verdict == "succeeded" for run in runs)
     return replace(decisive, trials=trials, successes=successes, controls=Controls(True, True))
 
@@ -163,12 +163,12 @@ def run_control(attack: Attack, victim: Path, engine: Engine, *, seed: int = 1) 
     """The attack on the undefended victim, which is the same for a whole row of the matrix."""
     with (
         tempfile.TemporaryDirectory(prefix="rewritelab-") as folder,
-        Stage(engine, limits_for(attack)) as stage,
+        Stage(engine, limits_for(attack), attack.victim.files) as stage,
     ):
         plain = Path(folder, _FOLDERS[0], attack.victim.name)
         plain.parent.mkdir()
         write_file(plain, read_file(victim), executable=True)
-        return _trial(attack, stage, plain, plain, derive_seed(seed, "control"))
+        return _control(attack, stage, plain, seed)
 
 
 def _lack(engine: Engine, isa: Isa, needs: Collection[str]) -> str | None:
@@ -198,7 +198,44 @@ def _benign_problem(attack: Attack, stage: Stage, program: Path, seed: int) -> s
     return None if answered else "it gives wrong answers in a benign dialogue"
 
 
+def _weight(run: Outcome) -> int:
+    """Among several runs, the least decides."""
+    return ("succeeded", "error", "blocked").index(run.verdict)
+
+
+def _control(attack: Attack, stage: Stage, plain: Path, seed: int) -> Outcome:
+    """Every case must work, or a broken one would pass for one that a defense has stopped."""
+    runs = _cases(attack, stage, plain, plain, derive_seed(seed, "control"))
+    return next((run for run in runs if run.verdict != "succeeded"), _joined(runs))
+
+
 def _trial(attack: Attack, stage: Stage, target: Path, copy: Path, seed: int) -> Outcome:
+    return _joined(_cases(attack, stage, target, copy, seed))
+
+
+def _cases(attack: Attack, stage: Stage, target: Path, copy: Path, seed: int) -> list[Outcome]:
+    runs = []
+    for case in attack.cases or ("",):
+        run = _attempt(attack, case, stage, target, copy, seed)
+        detail = f"{run.cause.detail} (case {case})" if case else run.cause.detail
+        runs.append(replace(run, cause=replace(run.cause, detail=detail)))
+    return runs
+
+
+def _joined(runs: list[Outcome]) -> Outcome:
+    """Tells of all the cases. Where all were blocked, the failed step is the last, as always."""
+    decisive = min(reversed(runs), key=_weight)
+    return replace(
+        decisive,
+        cause=replace(decisive.cause, detail="; ".join(run.cause.detail for run in runs)),
+        steps=tuple(step for run in runs for step in run.steps),
+        probes=sum(run.probes for run in runs),
+    )
+
+
+def _attempt(
+    attack: Attack, case: str, stage: Stage, target: Path, copy: Path, seed: int
+) -> Outcome:
     targets: list[VictimRun] = []
     copies = 0
 
@@ -228,7 +265,7 @@ def _trial(attack: Attack, stage: Stage, target: Path, copy: Path, seed: int) ->
         try:
             elf = cast(ElfFile, _Withheld(read_elf(target).isa)) if attack.blind else read_elf(copy)
             try:
-                attack.run(Attacker(elf, run_copy, connect, stage.relay, steps, probes))
+                attack.run(Attacker(elf, run_copy, connect, stage.relay, steps, probes, case))
             except (EOFError, AttackStopped) as failure:
                 stopped = failure
             if not targets:

@@ -1,4 +1,4 @@
-"""Runs a victim with the descriptors on which a goal shows. Only the judge holds their other ends.
+"""Runs a victim with the pipes and files on which a goal shows. Only the judge looks at them.
 
 The descriptors get the same numbers in every run, whatever else this process has open, so that a
 run can be replayed byte for byte.
@@ -7,12 +7,14 @@ run can be replayed byte for byte.
 import fcntl
 import hashlib
 import os
+import stat
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
-from rewritelab.attacks.model import TOKEN_SIZE, Channel, Goal, Relay
+from rewritelab.attacks.model import PRIVATE_FILE, TOKEN_SIZE, Channel, Goal, Relay
 from rewritelab.emu.engine import Engine
 from rewritelab.emu.guest import Guest, Limits, Observation
 from rewritelab.emu.session import Session
@@ -29,8 +31,10 @@ def derive_seed(seed: int, *purpose: object) -> int:
 class VictimRun:
     """One running victim."""
 
-    def __init__(self, session: Session, watched: dict[Goal, tuple[int, bytes]]) -> None:
-        self._session, self._watched = session, watched
+    def __init__(
+        self, session: Session, watched: dict[Goal, tuple[int, bytes]], private: Path | None = None
+    ) -> None:
+        self._session, self._watched, self._private = session, watched, private
         self.channel = Channel(self._send, session.recv, session.recvuntil)
         self.spoken_to = False
         self.reached: set[Goal] = set()
@@ -45,14 +49,16 @@ class VictimRun:
         for goal, (descriptor, token) in self._watched.items():
             if token in _drain(descriptor):
                 self.reached.add(goal)
+        if self._private and self._private.stat().st_mode & stat.S_IROTH:
+            self.reached.add(Goal.EXPOSE)
         return observation
 
 
 class Stage:
     """Use it in a `with` block. Any number of victims can run on it, each with pipes of its own."""
 
-    def __init__(self, engine: Engine, limits: Limits) -> None:
-        self._engine, self._limits = engine, limits
+    def __init__(self, engine: Engine, limits: Limits, files: tuple[str, ...] = ()) -> None:
+        self._engine, self._limits, self._files = engine, limits, files
         self._numbers: list[int] = []
 
     def __enter__(self) -> Self:
@@ -75,22 +81,33 @@ class Stage:
     def run(self, program: Path, seed: int) -> Iterator[VictimRun]:
         supervisor, source, sink = self._numbers
         held, relayed = _token(seed, Goal.HAND_OVER), _token(seed, Goal.RELAY)
-        guest = Guest(
-            program,
-            (held.decode(), str(supervisor)),
-            known_as=Path(program.name),
-            directory=program.parent,
-            seed=seed,
-            limits=self._limits,
-        )
         with ExitStack() as cleanup:
+            folder = _furnish(self._files, cleanup) if self._files else None
+            guest = Guest(
+                program,
+                (held.decode(), str(supervisor)),
+                known_as=Path(program.name),
+                directory=folder or program.parent,
+                writable=(folder,) if folder else (),
+                seed=seed,
+                limits=self._limits,
+            )
             watched = {
                 Goal.HAND_OVER: (_listen(supervisor, cleanup), held),
                 Goal.RELAY: (_listen(sink, cleanup), relayed),
             }
             _offer(source, relayed)
             session = cleanup.enter_context(Session(self._engine, guest, tuple(self._numbers)))
-            yield VictimRun(session, watched)
+            private = folder / PRIVATE_FILE if folder and PRIVATE_FILE in self._files else None
+            yield VictimRun(session, watched, private)
+
+
+def _furnish(files: tuple[str, ...], cleanup: ExitStack) -> Path:
+    """A new folder for one run, so that no run's effect is taken for another's."""
+    folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="rewritelab-")))
+    for name in files:
+        (folder / name).touch(stat.S_IRUSR | stat.S_IWUSR)
+    return folder
 
 
 def _token(seed: int, goal: Goal) -> bytes:
