@@ -11,6 +11,10 @@ from rewritelab.attacks import (
     return_overwrite,
     rop,
     stack_smash,
+    syscall_argument,
+    syscall_indirect,
+    syscall_path,
+    syscall_unused,
     trampoline_reuse,
 )
 from rewritelab.attacks.model import Attack
@@ -30,6 +34,10 @@ ATTACKS: Mapping[str, Attack] = {
         pointer_offset,
         trampoline_reuse,
         function_reuse,
+        syscall_unused,
+        syscall_indirect,
+        syscall_path,
+        syscall_argument,
     )
 }
 

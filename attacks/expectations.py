@@ -5,6 +5,13 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+_TITLES = {
+    "Dang": "Towards Improved Mitigations for Two Attacks on Memory Safety",
+    "Jelesnianski": (
+        "Practical Exploit Mitigation Against Code Re-Use Attacks and System Call Abuse"
+    ),
+}
+
 
 @dataclass(frozen=True)
 class Expectation:
@@ -18,7 +25,12 @@ def expectations() -> dict[tuple[str, str], Expectation]:
     """By the attack's name and the defense's canonical SPEC."""
     document = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
     return {
-        (attack, defense): Expectation(**entry)
+        (attack, defense): Expectation(entry["verdict"], entry["reason"], _cited(entry["source"]))
         for attack, columns in document.items()
         for defense, entry in columns.items()
     }
+
+
+def _cited(source: str) -> str:
+    author, _, place = source.partition(", ")
+    return f"{author}, {_TITLES[author]}, {place}" if author in _TITLES else source

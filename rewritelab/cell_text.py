@@ -1,5 +1,6 @@
 """Matrix results as text for people. Color only repeats what the words and marks already say."""
 
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,8 @@ _GAP = "  "
 _MOST_COLUMNS = 4
 """With more defenses than this, the matrix is shown as a grid."""
 _COLORS = {"succeeded": "yellow", "blocked": "green", "untestable": "cyan", "error": "red"}
+_REFUSAL = re.compile(r"(?:^|; )(?:bastion: (?=[\w-]+: )|syscall-(?=allowlist))([\w-]+: \w+)")
+"""The context and the call, in the line with which a defense of system calls stops a program."""
 _LEGEND = {
     "succeeded": "the attack reached its goal",
     "blocked": "it did not, and both controls passed",
@@ -120,12 +123,15 @@ def _marks(result: CellResult) -> Iterator[str]:
 
 
 def _failed_steps(results: Sequence[CellResult], width: int) -> Iterator[str]:
-    """For each attack and step, the defenses that stopped it there."""
+    """For each attack, step and refused call, the defenses that stopped it there."""
     everywhere = len({result.cell.isa for result in results})
     stops: dict[str, dict[str, list[str]]] = {}
     for result in results:
         if step := result.outcome.failed_step:
-            defenses = stops.setdefault(f'{result.cell.attack.name} failed at "{step}"', {})
+            stop = f'{result.cell.attack.name} failed at "{step}"'
+            if refusals := dict.fromkeys(_REFUSAL.findall(result.outcome.cause.detail)):
+                stop += f" ({', '.join(refusals)})"
+            defenses = stops.setdefault(stop, {})
             defenses.setdefault(str(result.cell.defense), []).append(result.cell.isa.name)
     for stop, defenses in stops.items():
         names = (

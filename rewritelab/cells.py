@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from rewritelab.attacks import ATTACKS, Attack, find_attack
 from rewritelab.attacks.expectations import Expectation, expectations
+from rewritelab.attacks.model import Victim
 from rewritelab.emu.engine import find_engine
 from rewritelab.isa import ISAS, Isa, find_isa
 from rewritelab.isa.compiler import CompileError, cached_program
@@ -17,6 +19,7 @@ from rewritelab.isa.effects import semantics
 from rewritelab.isa.errors import LabError
 from rewritelab.oracles.attack import (
     Outcome,
+    Rewriter,
     default_trials,
     error,
     judge_attack,
@@ -24,6 +27,8 @@ from rewritelab.oracles.attack import (
     run_control,
 )
 from rewritelab.rewriters import DEFENSES, Spec, parse_defense, rewrite
+from rewritelab.rewriters.bastion.options import BASTION
+from rewritelab.rewriters.bastion.source import build_protected
 from rewritelab.rewriters.syscall_hook.embedding import prepare_hook
 from rewritelab.rewriters.syscall_hook.options import HOOK
 from rewritelab.workers import Lost, run_isolated
@@ -37,6 +42,7 @@ _COLUMNS = {
         for option in ("trigger=timer", "trigger=io", "trigger=fork", "pointers=offset")
     ),
     "syscall-hook": ("syscall-hook", "syscall-hook:plugin=mvx,variants=none/aslr"),
+    "bastion": ("bastion", "bastion:from=binary"),
 }
 """The defenses that have more than their one plain column in the default matrix."""
 _SLOW = {("brop", column) for column in _COLUMNS["rerandomize"] if ":trigger=" in column}
@@ -131,6 +137,18 @@ def plan(
     ]
 
 
+def defender(defense: Spec, victim: Victim, isa: Isa, flags: Sequence[str] = ()) -> Rewriter:
+    """What writes the defended victim. The source path has no use for the undefended program."""
+    if _is_from_source(defense):
+        return lambda _, out: build_protected(victim.sources, isa, str(defense), out, flags=flags)
+    return lambda program, out: rewrite(program, str(defense), out)
+
+
+def _is_from_source(defense: Spec) -> bool:
+    bastions = (layer for layer in defense.layers if layer.defense.name == BASTION)
+    return any(layer.options["from"] == "source" for layer in bastions)
+
+
 def run_cells(
     cells: Sequence[Cell],
     *,
@@ -150,28 +168,23 @@ def run_cells(
         isa.disassembler()  # imported here once, and not in the process of every cell
         semantics(isa)
     _prepare_plugins(cells)
+    _prepare_sources(cells)
 
     def control(cell: Cell) -> Outcome:
         victim = victims[cell.attack.victim, cell.isa]
         return run_control(cell.attack, victim, find_engine(cell.engine), seed=cell.seed)
 
     def judge(cell: Cell) -> Outcome:
-        def defend(program: Path, output: Path) -> None:
-            rewrite(program, str(cell.defense), output)
-
-        def make_copy(program: Path, output: Path) -> None:
-            rewrite(program, str(cell.defense.without_followers), output)
-
         return judge_attack(
             cell.attack,
             victims[cell.attack.victim, cell.isa],
-            defend,
+            defender(cell.defense, cell.attack.victim, cell.isa),
             find_engine(cell.engine),
             seed=cell.seed,
             trials=cell.trials,
             needs=cell.defense.needs,
             control=controls.get(_row(cell)),
-            copier=make_copy,
+            copier=defender(cell.defense.without_followers, cell.attack.victim, cell.isa),
         )
 
     seconds = max(map(_time_allowed, cells), default=0)
@@ -201,6 +214,15 @@ def _prepare_plugins(cells: Sequence[Cell]) -> None:
             if layer.defense.name == HOOK:
                 with suppress(LabError):
                     prepare_hook(layer.options, cell.isa)
+
+
+def _prepare_sources(cells: Sequence[Cell]) -> None:
+    """Fills the cache of instrumented victims, which the cells would otherwise race to do."""
+    built = {(c.attack.victim, c.isa): c.defense for c in cells if _is_from_source(c.defense)}
+    with tempfile.TemporaryDirectory(prefix="rewritelab-") as folder:
+        for (victim, isa), defense in built.items():
+            with suppress(LabError):
+                build_protected(victim.sources, isa, str(defense), Path(folder, victim.name))
 
 
 def _row(cell: Cell) -> tuple[Attack, Isa, str, int]:

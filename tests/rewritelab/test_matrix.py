@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from rewritelab.attacks.expectations import Expectation, expectations
 from rewritelab.cell_text import matrix_lines
 from rewritelab.isa import ISAS, host_isa
 from rewritelab.oracles.attack import Cause, Controls, Outcome, error
+from tests.support.cache import ROOT
 from tests.support.commands import assert_one_line_error, lab
 
 ROWS = ("stack-smash", "return-overwrite", "rop")
@@ -161,13 +163,26 @@ def grid(results, width=100):
     return [click.unstyle(line) for line in matrix_lines(results, width)]
 
 
-def test_the_default_matrix_is_one_grid_in_100_columns():
+def test_the_default_matrix_fits_100_columns_with_the_system_calls_below():
     lines = grid([as_expected(cell) for cell in cells.plan()])
     assert lines[0] == ", ".join(isa.name for isa in ISAS)
     assert max(map(len, lines)) <= 100
-    [row] = (line for line in lines if line.startswith("relocate "))
-    assert row.split() == ["relocate", *["GOAL"] * len(ATTACKS)]
+    rows = [line.split()[1:] for line in lines if line.startswith("relocate ")]
+    below = sum(attack.family == "system calls" for attack in ATTACKS.values())
+    assert rows == [["GOAL"] * (len(ATTACKS) - below), ["GOAL"] * below]
     assert any(line.startswith('rop failed at "a step" under shadow-stack') for line in lines)
+
+
+def test_the_readme_shows_the_expected_matrix():
+    def shape(lines):
+        """Which cause blocks a cell is for the tests that run it."""
+        words = (re.sub("check|fault|budget", "blocked", line).split() for line in lines)
+        return [line for line in words if line and not line[0].startswith("--")]
+
+    lines = grid([as_expected(cell) for cell in cells.plan()])
+    end = next(n for n, line in enumerate(lines) if line.startswith("GOAL"))
+    expected, readme = shape(lines[:end]), shape((ROOT / "README.md").read_text().splitlines())
+    assert readme[readme.index(expected[0]) :][: len(expected)] == expected
 
 
 def test_slow_cells_are_marked_and_run_when_named():
@@ -187,8 +202,9 @@ def test_a_narrow_grid_loses_no_cell(width):
 
 
 def test_an_isa_that_differs_gets_a_grid_of_its_own():
-    *results, last = [as_expected(cell) for cell in cells.plan()]
-    lines = grid([*results, replace(last, outcome=WON)])
+    results = [as_expected(cell) for cell in cells.plan()]
+    last = next(result for result in reversed(results) if result.outcome.verdict == "blocked")
+    lines = grid([replace(each, outcome=WON) if each is last else each for each in results])
     assert {", ".join(isa.name for isa in ISAS[:-1]), ISAS[-1].name} <= set(lines)
     assert sum("GOAL !" in line for line in lines) == 1
 

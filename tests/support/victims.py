@@ -5,6 +5,7 @@ from functools import cache
 
 from rewritelab.attacks import ATTACKS
 from rewritelab.attacks.victims.notepad import NOTEPAD
+from rewritelab.cells import defender
 from rewritelab.emu.engine import find_engine
 from rewritelab.isa.compiler import cached_program
 from rewritelab.oracles.attack import judge_attack
@@ -36,8 +37,11 @@ def replaced_by(replacement):
 
 def judge(attack, defense, isa, *flags, engine="unicorn", **options):
     victim, spec = built(attack.victim, isa, *flags), parse_defense(defense)
-    options |= {"needs": spec.needs, "copier": defended_by(str(spec.without_followers))}
-    return judge_attack(attack, victim, defended_by(defense), find_engine(engine), **options)
+    rewriter, copier = (
+        defender(each, attack.victim, isa, flags) for each in (spec, spec.without_followers)
+    )
+    options |= {"needs": spec.needs, "copier": copier}
+    return judge_attack(attack, victim, rewriter, find_engine(engine), **options)
 
 
 def ending(outcome):
