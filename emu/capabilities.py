@@ -23,6 +23,7 @@ CAPABILITIES = {
     "vdso": "there is a vDSO",
     "seccomp": "a filter can refuse system calls",
     "ptrace": "a process can be traced",
+    "call-monitor": "a filter can hand a process's calls to a child that traces it",
 }
 
 _SOURCE = Path(__file__).with_name("probe.c")

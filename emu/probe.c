@@ -10,6 +10,7 @@
 
 enum { PAGE = 4096, READ_WRITE = 3, PROT_EXEC = 4, SHARED_ANONYMOUS = 0x21, MREMAP_MAYMOVE = 1 };
 enum { SIGSEGV = 11, SIGCHLD = 17, CLONE_VM = 0x100, CLONE_VFORK = 0x4000, RLIMIT_CORE = 4 };
+enum { WNOHANG = 1 };
 enum { AT_HWCAP = 16, AT_RANDOM = 25, AT_SYSINFO_EHDR = 33 };
 enum { PR_SET_SECCOMP = 22, PR_SET_NO_NEW_PRIVS = 38, SECCOMP_MODE_FILTER = 2, PTRACE_TRACEME = 0 };
 
@@ -72,20 +73,54 @@ static int executes(void) {
   return 0;
 }
 
-static int filters(void) {
-  enum { LOAD = 0x20, IF_EQUAL = 0x15, RETURN = 6, FAIL_WITH = 0x50000, ALLOW = 0x7fff0000 };
+static int filter_mprotect(uint32_t action) {
+  enum { LOAD = 0x20, IF_EQUAL = 0x15, RETURN = 6, ALLOW = 0x7fff0000 };
   const struct {
     uint16_t operation;
     uint8_t if_true, if_false;
     uint32_t operand;
   } steps[] = {{LOAD, 0, 0, 0},
                {IF_EQUAL, 0, 1, SYSCALL_MPROTECT},
-               {RETURN, 0, 0, FAIL_WITH | 77},
+               {RETURN, 0, 0, action},
                {RETURN, 0, 0, ALLOW}};
   const uint64_t program[] = {4, (uintptr_t)steps};
   CALL(PRCTL, PR_SET_NO_NEW_PRIVS, 1);
-  CALL(PRCTL, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program);
-  return CALL(MPROTECT, 0) == -77;
+  return CALL(PRCTL, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program) == 0;
+}
+
+static int filters(void) {
+  enum { FAIL_WITH = 0x50000 };
+  return filter_mprotect(FAIL_WITH | 77) && CALL(MPROTECT, 0) == -77;
+}
+
+// Waits for its parent to be ready, attaches, and looks at one call and the memory behind it.
+static void monitor(long parent, volatile char* step) {
+  enum { SEIZE = 0x4206, GET_CALL = 0x420e, DETACH = 17, AT_FILTERS = 0x80, OF_FILTER = 3 };
+  uint8_t call[128] = {0}, byte = 0;
+  const uintptr_t here[] = {(uintptr_t)&byte, 1}, there[] = {(uintptr_t)step, 1};
+  while (*step == 0) CALL(SCHED_YIELD, 0);
+  const int is_attached = CALL(PTRACE, SEIZE, parent, 0, AT_FILTERS) == 0;
+  *step = 2;
+  if (is_attached) CALL(WAIT4, parent, 0);
+  CALL(PTRACE, GET_CALL, parent, sizeof call, call);
+  CALL(PROCESS_VM_READV, parent, here, 1, there, 1);
+  *step = call[0] == OF_FILTER && byte == 2 ? 3 : 2;
+  CALL(PTRACE, DETACH, parent);
+}
+
+static int can_be_monitored(void) {
+  enum { TRACE = 0x7ff00000, PR_SET_PTRACER = 0x59616d61 };
+  volatile char* step = shared + 2;
+  const long parent = CALL(GETPID, 0);
+  if (!filter_mprotect(TRACE)) return 0;
+  const long child = CALL(CLONE, SIGCHLD);
+  if (child < 0) return 0;
+  if (child == 0) monitor(parent, step), _exit(0);
+  CALL(PRCTL, PR_SET_PTRACER, child);
+  for (*step = 1; *step == 1 && CALL(WAIT4, child, 0, WNOHANG) == 0;) CALL(SCHED_YIELD, 0);
+  const int works = CALL(MPROTECT, 0) == 0 && *step == 3;
+  CALL(WAIT4, child, 0);
+  return works;
 }
 
 static int can_be_traced(void) { return CALL(PTRACE, PTRACE_TRACEME) == 0; }
@@ -112,5 +147,6 @@ int main(int argc, char** argv, char** environment) {
   if (outcome_of(executes) == 0) report("execve", 0);
   if (outcome_of(filters) == 0) report("seccomp", 0);
   if (outcome_of(can_be_traced) == 0) report("ptrace", 0);
+  if (outcome_of(can_be_monitored) == 0) report("call-monitor", 0);
   return 0;
 }

@@ -150,6 +150,7 @@ def verify(
                     f"{engine.name} starts it through the sysroot's loader, where aslr cannot act;"
                     " use another engine"
                 )
+            obstacle = obstacle or _lack_to_run(engine, candidate.program)
             if obstacle:
                 results[index] = replace(results[index], reason=obstacle)
                 continue
@@ -191,6 +192,18 @@ def _against_engine(
 def _has_aslr(elf: ElfFile) -> bool:
     manifest = read_manifest(elf)
     return manifest is not None and "aslr" in manifest.defense.split("+")
+
+
+def _lack_to_run(engine: Engine, elf: ElfFile) -> str | None:
+    manifest = read_manifest(elf)
+    with suppress(BadInput):  # a later release's
+        for name in sorted(parse_defense(manifest.defense if manifest else "none").needs_to_run):
+            if name not in capabilities(engine, elf.isa):
+                return (
+                    f"the defense needs the capability {name} ({CAPABILITIES[name]}), which"
+                    f" {engine.name} lacks here; see rewritelab doctor"
+                )
+    return None
 
 
 def _read_program(path: Path) -> ElfFile:

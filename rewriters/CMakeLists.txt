@@ -68,7 +68,7 @@ embed(runtime runtime/runtime.ld guest.S ${runtime_sources})
 embed(launcher aslr/launcher/launcher.ld launcher.S ${launcher_sources})
 embed(hook syscall_hook/runtime/hook.ld "hook.S;detour.c;guest_decoder.cc" ${hook_sources})
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc */*.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc */*.cc bastion/monitor/*.cc)
 list(FILTER sources EXCLUDE REGEX "/bindings\\.cc$")
 add_library(rewriter STATIC ${sources} ${embedded_sources})
 target_link_libraries(rewriter PUBLIC instructions elf)

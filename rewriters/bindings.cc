@@ -8,6 +8,7 @@
 
 #include "isa/python_support.h"
 #include "rewriters/aslr/aslr.h"
+#include "rewriters/bastion/monitor/embedding.h"
 #include "rewriters/call_policy/frame_comparison.h"
 #include "rewriters/rewrite.h"
 #include "rewriters/syscall_hook/hook.h"
@@ -62,6 +63,17 @@ nb::object with_hook(const nb::bytes& data, const nb::bytes& moved, const nb::by
   });
 }
 
+nb::object with_monitor(const nb::bytes& data, const nb::bytes& moved, const nb::bytes& monitor,
+                        const nb::bytes& policy, const std::string& spec) {
+  const isa::Elf image(view_of(monitor));
+  const ByteView tables = view_of(policy);
+  std::optional<isa::Elf> host;
+  if (moved.size() != 0) host.emplace(view_of(moved));
+  return rewritten(data, [&](const isa::Elf& elf) {
+    return add_monitor(elf, host ? &*host : nullptr, image, tables, spec);
+  });
+}
+
 nb::object with_site_list(const nb::bytes& data, const nb::bytes& moved) {
   const isa::Elf moved_file(view_of(moved));
   return rewritten(data, [&](const isa::Elf& elf) { return add_site_list(elf, moved_file); });
@@ -99,6 +111,7 @@ NB_MODULE(_engine, module) {
   module.def("frame_opinions", frame_opinions);
   module.def("with_aslr", with_aslr);
   module.def("with_hook", with_hook);
+  module.def("with_monitor", with_monitor);
   module.def("with_site_list", with_site_list);
   module.def("check_plugin", [](const nb::bytes& data) { check_plugin(isa::Elf(view_of(data))); });
 }

@@ -150,7 +150,15 @@ class Spec:
     @property
     def needs(self) -> frozenset[str]:
         in_use = (layer for layer in self._all_layers if layer.options.get("xom") != "off")
-        return frozenset().union(*(layer.defense.needs for layer in in_use))
+        needs = frozenset[str]().union(*(layer.defense.needs for layer in in_use))
+        return needs | self.needs_to_run
+
+    @property
+    def needs_to_run(self) -> frozenset[str]:
+        """Those of `needs` without which a protected program does not start at all."""
+        own = (layer for layer in self._all_layers if layer.defense.name == BASTION)
+        is_traced = any(layer.options["monitor"] == "ptrace" for layer in own)
+        return frozenset({"call-monitor"} if is_traced else ())
 
     @property
     def variants(self) -> tuple[tuple[Layer, ...], ...]:

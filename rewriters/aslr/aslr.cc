@@ -7,6 +7,7 @@
 #include "rewriters/admission.h"
 #include "rewriters/analysis/module.h"
 #include "rewriters/aslr/launcher/record.h"
+#include "rewriters/bastion/monitor/record.h"
 #include "rewriters/manifest.h"
 #include "rewriters/syscall_hook/record.h"
 
@@ -79,11 +80,13 @@ std::vector<isa::ElfWriter::Piece> add_aslr(const isa::Elf& elf, std::string_vie
   const ByteView image = launcher.bytes_at(0);
   Bytes code(image.begin(), image.end());
   const uint64_t address = file.free_address();
+  const bool has_own_entry =
+      elf.find_segment(HOOK_SEGMENT) != nullptr || elf.find_segment(MONITOR_SEGMENT) != nullptr;
   store(code.data(), launch_record{.address = address,
                                    .entry = elf.header().e_entry,
                                    .alignment = alignment,
                                    .interpreter_type = isa::kDeferredInterpreter,
-                                   .entry_comes_first = elf.find_segment(HOOK_SEGMENT) != nullptr});
+                                   .entry_comes_first = has_own_entry});
   file.add_segment(".rewritelab.text.launcher", address, PF_R | PF_X, std::move(code));
   file.set_entry(address + launcher.header().e_entry);
   file.change_type(PT_INTERP, isa::kDeferredInterpreter);

@@ -4,6 +4,7 @@
 
 #include "isa/errors.h"
 #include "rewriters/admission.h"
+#include "rewriters/linked_image.h"
 #include "rewriters/runtime_image.h"
 #include "rewriters/syscall_hook/sites.h"
 
@@ -13,55 +14,6 @@ namespace rewritelab::rewriters {
 ByteView embedded_hook(std::string_view isa);
 
 namespace {
-
-constexpr uint64_t kLargestPlugin = uint64_t{1} << 29;
-
-// A plugin as two stretches: what is never written, and then what is.
-struct PluginImage {
-  explicit PluginImage(const isa::Elf& elf) {
-    const isa::Architecture& architecture = isa::architecture_of(elf.header().e_machine);
-    for (const Elf64_Phdr& segment : elf.segments()) {
-      if (segment.p_type == PT_LOAD) add(elf, segment, architecture.largest_page_size);
-    }
-    if (elf.header().e_entry == 0 || elf.header().e_entry >= code.size()) {
-      throw BadInput("it has no entry point");
-    }
-    relocations.begin = elf.dynamic_value(DT_RELA).value_or(0);
-    relocations.end = relocations.begin + elf.dynamic_value(DT_RELASZ).value_or(0);
-    const ByteView table = elf.bytes_at(relocations.begin);
-    const uint64_t size = relocations.end - relocations.begin;
-    if (size > table.size() || size % sizeof(Elf64_Rela) != 0) throw BadInput("it is damaged");
-    for (uint64_t at = 0; at < size; at += sizeof(Elf64_Rela)) {
-      const auto relocation = load<Elf64_Rela>(&table[at]);
-      if (relocation.r_info == 0) continue;
-      if (relocation.r_info != architecture.relocations.relative ||
-          relocation.r_offset < data_address || relocation.r_offset > end - sizeof(uint64_t)) {
-        throw BadInput("it needs a dynamic loader");
-      }
-    }
-  }
-
-  void add(const isa::Elf& elf, const Elf64_Phdr& segment, uint64_t page_size) {
-    const bool writable = (segment.p_flags & PF_W) != 0;
-    if (segment.p_vaddr > kLargestPlugin || segment.p_memsz > kLargestPlugin - segment.p_vaddr) {
-      throw BadInput("it is larger than 512 MiB");
-    }
-    if (segment.p_vaddr < (writable && data_address == 0 ? align_up(end, page_size) : end) ||
-        (data_address != 0 && !writable)) {
-      throw BadInput("its segments are out of order");
-    }
-    if (writable && data_address == 0) data_address = segment.p_vaddr;
-    const ByteView contents = elf.slice(segment.p_offset, segment.p_filesz, "a segment");
-    Bytes& bytes = writable ? data : code;
-    bytes.resize(segment.p_vaddr - data_address);
-    bytes.insert(bytes.end(), contents.begin(), contents.end());
-    end = segment.p_vaddr + segment.p_memsz;
-  }
-
-  Bytes code, data;
-  uint64_t data_address = 0, end = 0;
-  hook_range relocations{};
-};
 
 hook_range add_table(uint64_t address, Bytes& tables, ByteView contents) {
   tables.resize(align_up(tables.size(), 8));
@@ -100,7 +52,7 @@ Bytes describe_runtime(const RuntimeImage& runtime) {
 }  // namespace
 
 void check_plugin(const isa::Elf& plugin) {
-  const PluginImage image(plugin);
+  const LinkedImage image(plugin);
   try {
     read_unwind_tables(plugin);
   } catch (const Refusal&) {
@@ -128,7 +80,7 @@ std::vector<isa::ElfWriter::Piece> add_hook(const isa::Elf& elf, const isa::Elf*
   const RuntimeImage runtime(embedded_hook(architecture.name), file.free_address());
   RuntimeImage::Part data = runtime.data(), code = runtime.code();
 
-  PluginImage plugin(request.plugin);
+  LinkedImage plugin(request.plugin);
   const uint64_t tables_address = align_up(code.address + code.bytes.size(), page_size);
   Bytes tables;
   record.sites = add_table(tables_address, tables, sites.table());
@@ -141,7 +93,7 @@ std::vector<isa::ElfWriter::Piece> add_hook(const isa::Elf& elf, const isa::Elf*
             joint_unwind_index(index_address, host, runtime, request.plugin, base));
   record.plugin_entry = base + request.plugin.header().e_entry;
   record.plugin_code = {base, base + plugin.code.size()};
-  record.plugin_relocations = {base + plugin.relocations.begin, base + plugin.relocations.end};
+  record.plugin_relocations = {base + plugin.relocations, base + plugin.relocations_end};
   record.plugin_data = {base + (plugin.data_address != 0 ? plugin.data_address : plugin.end),
                         base + plugin.end};
   record.address = runtime.address_of("hook_record");
@@ -152,12 +104,7 @@ std::vector<isa::ElfWriter::Piece> add_hook(const isa::Elf& elf, const isa::Elf*
   file.add_segment(".rewritelab.tables.hook", tables_address, PF_R, std::move(tables));
   file.describe(PT_GNU_EH_FRAME, index_address, index_size);
   file.describe(HOOK_SEGMENT, tables_address, index_address - tables_address);
-  file.add_segment(".rewritelab.text.plugin", base, PF_R | PF_X, std::move(plugin.code));
-  if (plugin.data_address != 0) {
-    const uint64_t zeros = plugin.end - plugin.data_address - plugin.data.size();
-    file.add_segment(".rewritelab.data.plugin", base + plugin.data_address, PF_R | PF_W,
-                     std::move(plugin.data), zeros);
-  }
+  std::move(plugin).add_to(file, base, "plugin");
   file.set_entry(runtime.address_of("hook_entry"));
   file.change_type(PT_INTERP, isa::kDeferredInterpreter);
   file.add_section(".rewritelab.hook", describe_runtime(runtime));

@@ -17,9 +17,11 @@ def test_each_engine_has_its_own_capabilities():
     for isa in ISAS:
         assert set(found["unicorn", isa.name]["capabilities"]) >= OURS
         assert OURS & set(found["qemu", isa.name]["capabilities"]) <= {"fixed-addresses", "vdso"}
+        assert "call-monitor" not in found["unicorn", isa.name]["capabilities"]
+        assert "call-monitor" not in found["qemu", isa.name]["capabilities"]
         assert (found["native", isa.name]["obstacle"] is None) == (isa == host_isa())
     native = set(found["native", host_isa().name]["capabilities"])
-    assert native >= {"mremap-alias", "vfork", "execve"} and "repeatable" not in native
+    assert native >= {"mremap-alias", "vfork", "execve", "call-monitor"} and "repeatable" not in native
 
 
 def test_doctor_says_how_to_get_what_is_missing(tmp_path):

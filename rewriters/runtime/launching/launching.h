@@ -61,6 +61,30 @@ struct interpreter {
 };
 struct interpreter map_interpreter(const char* path, uintptr_t page);
 
+// For an image at `base`, all of whose relocations are relative ones.
+static inline void relocate_image(uintptr_t base, uintptr_t relocations, uintptr_t end) {
+  const struct relocation {
+    uint64_t offset, type, addend;
+  }* each = (const void*)relocations;
+  for (; (uintptr_t)each < end; ++each) {
+    if (each->type != 0) *(uintptr_t*)(base + each->offset) = base + each->addend;
+  }
+}
+
+// The program itself, in the list of a loader that has run. Null if there is no such list.
+static inline const struct loaded_file* first_loaded_file(const struct segment* segments,
+                                                          size_t count, uintptr_t bias) {
+  enum { SEGMENT_DYNAMIC = 2, TAG_DEBUG = 21 };
+  for (const struct segment* segment = segments; segment < segments + count; ++segment) {
+    if (segment->type != SEGMENT_DYNAMIC) continue;
+    for (const uintptr_t* entry = (const uintptr_t*)(bias + segment->address); entry[0] != 0;
+         entry += 2) {
+      if (entry[0] == TAG_DEBUG && entry[1] != 0) return ((const struct loader*)entry[1])->first;
+    }
+  }
+  return NULL;
+}
+
 // Each user defines the rest.
 
 // Says `reason` and `detail`, and ends the program as a loader does.

@@ -35,14 +35,8 @@ static void seal(void) {
 
 static void start_plugin(uintptr_t* stack) {
   static struct hook_services services;  // the plugin takes a copy
-  const uintptr_t base = fixed.bias + hook_record.plugin;
-  const struct relocation {
-    uint64_t offset, type, addend;
-  } *relocation = (const void*)(fixed.bias + hook_record.plugin_relocations.begin),
-    *end = (const void*)(fixed.bias + hook_record.plugin_relocations.end);
-  for (; relocation < end; ++relocation) {
-    if (relocation->type != 0) *(uintptr_t*)(base + relocation->offset) = base + relocation->addend;
-  }
+  relocate_image(fixed.bias + hook_record.plugin, fixed.bias + hook_record.plugin_relocations.begin,
+                 fixed.bias + hook_record.plugin_relocations.end);
   if (GUARDS_BRANCHES) unguard_plugin();
   services.perform = perform;
   services.hook_function = want_function;
@@ -64,18 +58,10 @@ static void start_plugin(uintptr_t* stack) {
 
 // Someone ran the loader as a command, and it has mapped and started the libraries already.
 static void hook_loaded_libraries(const struct segment* segments, size_t count, uintptr_t loader) {
-  enum { SEGMENT_DYNAMIC = 2, TAG_DEBUG = 21 };
-  for (const struct segment* segment = segments; segment < segments + count; ++segment) {
-    if (segment->type != SEGMENT_DYNAMIC) continue;
-    for (const uintptr_t* entry = (const uintptr_t*)(fixed.bias + segment->address); entry[0] != 0;
-         entry += 2) {
-      if (entry[0] != TAG_DEBUG || entry[1] == 0) continue;
-      const struct loaded_file* file = ((const struct loader*)entry[1])->first;
-      for (file = file->next; file != NULL; file = file->next) {
-        const int is_loader = loader >= file->bias && loader < (uintptr_t)file->dynamic;
-        hook_loaded_file(file->name, file->bias, is_loader ? REWRITELAB_FROM_LOADER : 0);
-      }
-    }
+  const struct loaded_file* file = first_loaded_file(segments, count, fixed.bias);
+  while (file != NULL && (file = file->next) != NULL) {
+    const int is_loader = loader >= file->bias && loader < (uintptr_t)file->dynamic;
+    hook_loaded_file(file->name, file->bias, is_loader ? REWRITELAB_FROM_LOADER : 0);
   }
   report_unhooked("the start of a program that a loader was told to run", "");
 }
