@@ -7,12 +7,25 @@
 
 namespace rewritelab::isa {
 
-const Architecture& architecture_of(uint16_t elf_machine) {
+namespace {
+
+std::span<const Architecture> architectures() {
   static const std::array all{x86_64::describe(), aarch64::describe(), riscv64::describe()};
-  for (const Architecture& architecture : all) {
+  return all;
+}
+
+}  // namespace
+
+const Architecture& architecture_of(uint16_t elf_machine) {
+  for (const Architecture& architecture : architectures()) {
     if (architecture.elf_machine == elf_machine) return architecture;
   }
   throw BadInput("built for an unknown ISA (ELF machine " + std::to_string(elf_machine) + ")");
+}
+
+const DataFlow& data_flow_of(uint16_t elf_machine) {
+  static const std::array all{&x86_64::data_flow(), &aarch64::data_flow(), &riscv64::data_flow()};
+  return *all[&architecture_of(elf_machine) - architectures().data()];
 }
 
 }  // namespace rewritelab::isa

@@ -1,6 +1,7 @@
 """The lab's errors. Each message is one line for the user: the thing, the cause, the remedy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -40,3 +41,14 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> BadInput:
     if nearest:
         return BadInput(f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?")
     return BadInput(f"unknown {kind} {name!r}; choose from: {', '.join(names) or '(none)'}")
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Puts a file's name before the errors of code that saw only its bytes."""
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from None
+    except Refusal as error:
+        raise Refusal.of(path, error.reason) from None

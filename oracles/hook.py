@@ -91,7 +91,8 @@ class Hook:
 def lists_sites(manifest: Manifest) -> bool:
     """Whether its entries are system-call instructions, and not functions."""
     names = {layer.partition(":")[0] for layer in manifest.defense.split("+")}
-    return HOOK in names and not any(DEFENSES[n].moves_functions for n in names & {*DEFENSES})
+    known = [DEFENSES[name] for name in names & {*DEFENSES}]
+    return any(each.hooks_calls for each in known) and not any(d.moves_functions for d in known)
 
 
 def _options(manifest: Manifest | None) -> dict[str, str]:

@@ -7,9 +7,12 @@
 #include <algorithm>
 
 #include "isa/python_support.h"
+#include "rewriters/admission.h"
 #include "rewriters/aslr/aslr.h"
 #include "rewriters/bastion/monitor/embedding.h"
 #include "rewriters/call_policy/frame_comparison.h"
+#include "rewriters/call_policy/graph.h"
+#include "rewriters/call_policy/moved_sites.h"
 #include "rewriters/rewrite.h"
 #include "rewriters/syscall_hook/hook.h"
 
@@ -103,6 +106,40 @@ nb::list frame_opinions(const nb::bytes& data) {
   return rows;
 }
 
+template <typename T>
+nb::bytes packed(const std::vector<T>& records) {
+  return nb::bytes(static_cast<const void*>(records.data()), records.size() * sizeof(T));
+}
+
+nb::list as_list(const std::vector<std::string_view>& names) {
+  nb::list list;
+  for (const std::string_view name : names) list.append(decoded(name));
+  return list;
+}
+
+nb::tuple call_graph(const nb::bytes& data) {
+  Graph graph;
+  {
+    const ByteView bytes = view_of(data);
+    const nb::gil_scoped_release unlocked;
+    graph = build_graph(isa::Elf(bytes));
+  }
+  nb::list values, exports;
+  for (const std::vector<Value>& choices : graph.values) {
+    nb::list members;
+    for (const Value& value : choices) {
+      members.append(nb::make_tuple(value.number, int{value.kind}, value.narrow));
+    }
+    values.append(members);
+  }
+  for (const auto& [name, node, is_resolver] : graph.exports) {
+    exports.append(nb::make_tuple(decoded(name), node, is_resolver));
+  }
+  return nb::make_tuple(packed(graph.nodes), packed(graph.edges), packed(graph.rows),
+                        packed(graph.taken), values, as_list(graph.names),
+                        as_list(graph.names_in_data), exports);
+}
+
 }  // namespace
 
 NB_MODULE(_engine, module) {
@@ -113,6 +150,11 @@ NB_MODULE(_engine, module) {
   module.def("with_hook", with_hook);
   module.def("with_monitor", with_monitor);
   module.def("with_site_list", with_site_list);
+  module.def("call_graph", call_graph);
+  module.def("moved_sites",
+             [](const nb::bytes& data) { return moved_sites(isa::Elf(view_of(data))); });
+  module.def("is_go", [](const nb::bytes& data) { return is_go(isa::Elf(view_of(data))); });
+  module.def("admit_whole", [](const nb::bytes& data) { admit_whole(isa::Elf(view_of(data))); });
   module.def("check_plugin", [](const nb::bytes& data) { check_plugin(isa::Elf(view_of(data))); });
 }
 

@@ -1,16 +1,19 @@
 """From a program's path and a SPEC to the protected files."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from rewritelab.isa.description import Isa
 from rewritelab.isa.elf import ElfFile, parse_elf, read_elf
-from rewritelab.isa.errors import BadInput, Refusal
-from rewritelab.isa.files import check_output, write_file
+from rewritelab.isa.errors import BadInput, Refusal, naming
+from rewritelab.isa.files import check_output, read_file, write_file
 from rewritelab.isa.sysroots import find_sysroot
 from rewritelab.rewriters import _engine
 from rewritelab.rewriters.defenses import Spec, parse_defense
+from rewritelab.rewriters.guards import find_guard
 from rewritelab.rewriters.libraries import C_LIBRARY, Library, find_libraries
 from rewritelab.rewriters.library_folder import (
     check_replaceable,
@@ -41,6 +44,15 @@ def rewrite(program: Path, defense: str, output: Path, *, sysroot: Path | None =
     return write_variants(spec, output, write)
 
 
+def warm_up(spec: Spec, isa: Isa) -> None:
+    """Compiles the guest code that a first rewrite would, for the sake of processes forked later."""
+    for layer in spec.layers:
+        if layer.defense.name == HOOK:
+            prepare_hook(layer.options, isa)
+    if guard := find_guard(spec):
+        guard.warm_up(isa)
+
+
 def _rewrite_program(
     elf: ElfFile, sysroot: Path | None, spec: Spec, output: Path, origin: str
 ) -> Report:
@@ -57,7 +69,7 @@ def _rewrite_program(
     if not elf.interpreter and (elf.needed or not elf.entry):
         raise Refusal(f"{program}: is a library; rewrite a program that uses it")
     if not _passes(spec):
-        data, module = _rewrite_module(elf, spec, output)
+        data, module = _rewrite_module(elf, spec, output, sysroot=sysroot)
         left = _shifted_libraries(elf, sysroot) if _has_aslr(spec) else ()
         write_file(output, data, executable=True)
         return Report((module,), left)
@@ -75,7 +87,7 @@ def _rewrite_program(
         unprotected.append(UnprotectedModule(loader, "it is the dynamic loader, and musl's libc"))
     elif elf.interpreter:
         raise Refusal.of(program, "its loader is not glibc's or musl's; link it static")
-    data, module = _rewrite_module(elf, spec, output)
+    data, module = _rewrite_module(elf, spec, output, sysroot=sysroot)
     write_file(output, data, executable=True)
     return Report((module,), tuple(unprotected))
 
@@ -104,28 +116,41 @@ def _shifted_libraries(elf: ElfFile, sysroot: Path | None) -> tuple[UnprotectedM
 
 
 def _rewrite_module(
-    elf: ElfFile, spec: Spec, output: Path, search_path: str = ""
+    elf: ElfFile,
+    spec: Spec,
+    output: Path,
+    search_path: str = "",
+    *,
+    sysroot: Path | None = None,
+    libraries: Mapping[Path, bytes] | None = None,
 ) -> tuple[bytes, RewrittenModule]:
+    """`libraries` has those that were rewritten, by their originals' paths."""
     data, passes, name = elf.data, _passes(spec), spec.canonical
     is_program = search_path != _LIBRARY_SEARCH_PATH
     hooking = next((layer for layer in spec.layers if layer.defense.name == HOOK), None)
     hook = prepare_hook(hooking.options, elf.isa) if hooking and is_program else None
-    try:
+    guard, policy = find_guard(spec), None
+    has_hook = is_program and bool(hook or guard)
+    with naming(elf.path):
         if passes:
-            data = _engine.relocate(data, passes, name, os.fsencode(search_path), bool(hook))
+            data = _engine.relocate(data, passes, name, os.fsencode(search_path), has_hook)
         if hook:
             data = hook.added_to(elf.data, data if passes else None, name)
-        elif hooking:
+        elif has_hook:
+            _engine.admit_whole(elf.data)
+        elif hooking or guard:
             data = _engine.with_site_list(elf.data, data)
-        if _has_aslr(spec) and is_program:
-            data = _engine.with_aslr(data, name, bool(passes or hook))
-    except BadInput as error:
-        raise BadInput(f"{elf.path}: {error}") from None
-    except Refusal as error:
-        raise Refusal.of(elf.path, error.reason) from None
+    if guard and is_program:
+        moved = {**(libraries or {}), elf.path: data} if passes else {}
+        embed, policy = guard.prepare(elf, sysroot, moved)
+        with naming(elf.path):
+            data = embed(name)
+    if _has_aslr(spec) and is_program:
+        with naming(elf.path):
+            data = _engine.with_aslr(data, name, bool(passes or has_hook))
     manifest = read_manifest(parse_elf(data, output))
     assert manifest
-    return data, RewrittenModule(elf.path, output, manifest)
+    return data, RewrittenModule(elf.path, output, manifest, policy)
 
 
 def _rewrite_dynamic(
@@ -133,11 +158,13 @@ def _rewrite_dynamic(
 ) -> Report:
     assert elf.interpreter
     folder = folder_for(output)
-    data, module = _rewrite_module(elf, spec, output, f"{origin}/{folder.name}")
+    rewrite_program = partial(_rewrite_module, elf, spec, output, f"{origin}/{folder.name}")
+    # A policy describes the libraries as they will run, so it has to wait for them.
+    program = None if find_guard(spec) else rewrite_program()
     libraries = find_libraries(elf, sysroot)
     check_replaceable(folder, [elf, *(library.elf for library in libraries)], _is_refused)
 
-    modules = [module]
+    modules: list[RewrittenModule] = []
     unprotected = [UnprotectedModule(Path(elf.interpreter), "it is the dynamic loader")]
     with replacing(folder) as staging:
         for library in libraries:
@@ -150,10 +177,14 @@ def _rewrite_dynamic(
                 modules.append(result)
             else:
                 unprotected.append(result)
-        if len(modules) <= len(libraries) or any(library.is_plugin for library in libraries):
+        if program is None:
+            moved = {each.source: read_file(staging / each.output.name) for each in modules}
+            program = rewrite_program(sysroot=sysroot, libraries=moved)
+        data, module = program
+        if len(modules) < len(libraries) or any(library.is_plugin for library in libraries):
             write_record(staging)
         write_file(output, data, executable=True)
-    return Report(tuple(modules), tuple(unprotected))
+    return Report((module, *modules), tuple(unprotected))
 
 
 def _write_library(

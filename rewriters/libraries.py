@@ -15,6 +15,8 @@ from rewritelab.isa.sysroots import resolve_inside
 
 C_LIBRARY = "libc.so.6"
 
+_PARTS_OF_MUSL = ("libc.so", "libc.musl-")
+"""Its loader is its C library too."""
 _MAX_PLUGINS = 32
 """A folder with more libraries than this is not the program's own."""
 _SYSTEM_FOLDERS = (
@@ -88,6 +90,8 @@ def _with_needs(loaded: list[_Module], root: _Module, sysroot: Path | None) -> l
     """`root`, and what else must be loaded for it."""
     program = (loaded or [root])[0].elf
     seen = {module.name for module in (*loaded, root)}
+    if "ld-musl-" in (program.interpreter or ""):
+        seen |= {name for name in root.elf.needed if name.startswith(_PARTS_OF_MUSL)}
     added = [root]
     for module in added:
         for name in module.elf.needed:

@@ -1,8 +1,11 @@
 """What a rewrite did. Each rewritten file carries its own `Manifest`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from rewritelab.rewriters.call_policy.policy import Policy
 
 
 class Function(NamedTuple):
@@ -34,6 +37,8 @@ class RewrittenModule:
     source: Path
     output: Path
     manifest: Manifest
+    policy: "Policy | None" = field(default=None, compare=False)
+    """The program's, under syscall-allowlist and bastion."""
 
 
 @dataclass(frozen=True)

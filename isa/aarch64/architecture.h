@@ -8,6 +8,7 @@
 #include <elf.h>
 
 #include "isa/architecture.h"
+#include "isa/data_flow.h"
 
 namespace rewritelab::isa::aarch64 {
 
@@ -32,6 +33,7 @@ void find_temporaries(uint32_t word, Instruction& out);
 Instruction decode(ByteView bytes, uint64_t address);
 const Encoder& encoder();
 const Hooks& hooks();
+const DataFlow& data_flow();
 
 inline bool reads_counter(ByteView bytes) {
   constexpr uint32_t kCntvct = 0xd53be040, kCntvctss = 0xd53be0c0;

@@ -56,6 +56,13 @@ static inline void set_hidden_address(uint8_t* code, uintptr_t address) {
   words[1] |= (address >> 16 & 0xffff) << 5;
 }
 
+// Without the signature of pointer authentication.
+static inline uintptr_t plain_return_address(uintptr_t address) {
+  register uintptr_t x30 __asm__("x30") = address;
+  __asm__("hint 7" : "+r"(x30));  // xpaclri
+  return x30;
+}
+
 static inline void flush_code(uintptr_t begin, uintptr_t end) {
   uintptr_t sizes;
   __asm__ volatile("mrs %0, ctr_el0" : "=r"(sizes));

@@ -10,6 +10,7 @@
 
 #include "isa/architecture.h"
 #include "isa/bits.h"
+#include "isa/data_flow.h"
 
 namespace rewritelab::isa::riscv64 {
 
@@ -42,6 +43,7 @@ void find_temporaries(Instruction& out);
 Instruction decode(ByteView bytes, uint64_t address);
 const Encoder& encoder();
 const Hooks& hooks();
+const DataFlow& data_flow();
 
 inline bool reads_counter(ByteView bytes) {
   constexpr uint32_t kRdcycle = 0xc0002073;  // rdtime and rdinstret follow it

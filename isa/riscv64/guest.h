@@ -75,6 +75,8 @@ static inline long system_call(long number, long a, long b, long c, long d, long
   return a0;
 }
 
+static inline uintptr_t plain_return_address(uintptr_t address) { return address; }
+
 static inline void flush_code(uintptr_t begin, uintptr_t end) {
   enum { SYSCALL_FLUSH_ICACHE = 259 };
   system_call(SYSCALL_FLUSH_ICACHE, (long)begin, (long)end, 0, 0, 0, 0);

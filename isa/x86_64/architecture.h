@@ -10,6 +10,7 @@
 
 #include "isa/architecture.h"
 #include "isa/bits.h"
+#include "isa/data_flow.h"
 
 namespace rewritelab::isa::x86_64 {
 
@@ -44,6 +45,14 @@ struct Fields {
   Register in_opcode() const { return (opcode & 7) | bit(rex, 0) << 3; }
 };
 
+inline bool is_among(uint8_t opcode, std::string_view opcodes) {
+  return opcodes.find(static_cast<char>(opcode)) != std::string_view::npos;
+}
+
+// Of an instruction that `decode` has taken.
+Fields fields_of(ByteView bytes);
+// False if its register operands are surely vector registers.
+bool has_general_operands(const Fields& f);
 void find_temporaries(const Fields& fields, Instruction& instruction);
 Instruction decode(ByteView bytes, uint64_t address);
 // A quick way through the commonest instructions, for those who only follow branches. It reads up
@@ -57,6 +66,7 @@ struct Skimmed {
 Skimmed skim(const uint8_t* bytes);
 const Encoder& encoder();
 const Hooks& hooks();
+const DataFlow& data_flow();
 
 inline bool reads_counter(ByteView bytes) {
   constexpr uint16_t kRdtsc = 0x310f, kGroupOfRdtscp = 0x010f;

@@ -483,6 +483,12 @@ Skimmed skim(const uint8_t* bytes) {
   return {static_cast<uint8_t>(size + 1 + has_sib + (mode == 1) + (is_long ? 4 : 0))};
 }
 
+Fields fields_of(ByteView bytes) {
+  Parser parser(bytes);
+  parser.parse();
+  return parser.fields;
+}
+
 Instruction decode(ByteView bytes, uint64_t address) {
   const Instruction invalid{
       .address = address, .bytes = bytes.data(), .size = 1, .flow = Flow::kInvalid};

@@ -170,6 +170,8 @@ static inline void move_link(uint8_t* code, intptr_t own_shift, intptr_t target_
 static inline void set_hidden_address(uint8_t* code, uintptr_t address) {
   __builtin_memcpy(code + 2, &address, sizeof address);  // movabs
 }
+static inline uintptr_t plain_return_address(uintptr_t address) { return address; }
+
 static inline void flush_code(uintptr_t begin, uintptr_t end) { (void)begin, (void)end; }
 
 // Starts a program as the kernel does: with this stack, and no function to run at its exit.

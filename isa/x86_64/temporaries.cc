@@ -5,24 +5,6 @@
 namespace rewritelab::isa::x86_64 {
 namespace {
 
-bool is_among(uint8_t opcode, std::string_view opcodes) {
-  return opcodes.find(static_cast<char>(opcode)) != std::string_view::npos;
-}
-
-// False if its register operands are surely vector registers.
-bool has_general_operands(const Fields& f) {
-  switch (f.map) {
-    case 1:
-      return is_among(f.opcode, "\x2a\x2c\x2d\x50\x6e\x78\x79\x7b\x7e\xc4\xc5\xc7\xd7") ||
-             (f.opcode < 0x10 || (f.opcode >= 0x18 && f.opcode < 0x28) ||
-              (f.opcode >= 0x40 && f.opcode < 0x50) || (f.opcode >= 0x80 && f.opcode < 0xc4) ||
-              (f.opcode >= 0xc8 && f.opcode < 0xd0) || f.opcode == 0xff);
-    case 2: return f.opcode >= 0xe0 || (f.opcode >= 0x7a && f.opcode <= 0x82);
-    case 3: return f.opcode >= 0xf0 || is_among(f.opcode, "\x14\x15\x16\x17\x20\x22");
-    default: return true;
-  }
-}
-
 // Whether the result in the destination has nothing of its old value. After a narrow write,
 // compilers use only what they wrote.
 bool ignores_destination(const Fields& f, const Instruction& instruction) {
@@ -96,6 +78,19 @@ Temporaries flags_replaced(const Fields& f) {
 }
 
 }  // namespace
+
+bool has_general_operands(const Fields& f) {
+  switch (f.map) {
+    case 1:
+      return is_among(f.opcode, "\x2a\x2c\x2d\x50\x6e\x78\x79\x7b\x7e\xc4\xc5\xc7\xd7") ||
+             (f.opcode < 0x10 || (f.opcode >= 0x18 && f.opcode < 0x28) ||
+              (f.opcode >= 0x40 && f.opcode < 0x50) || (f.opcode >= 0x80 && f.opcode < 0xc4) ||
+              (f.opcode >= 0xc8 && f.opcode < 0xd0) || f.opcode == 0xff);
+    case 2: return f.opcode >= 0xe0 || (f.opcode >= 0x7a && f.opcode <= 0x82);
+    case 3: return f.opcode >= 0xf0 || is_among(f.opcode, "\x14\x15\x16\x17\x20\x22");
+    default: return true;
+  }
+}
 
 void find_temporaries(const Fields& fields, Instruction& instruction) {
   instruction.needs = flags_needed(fields);

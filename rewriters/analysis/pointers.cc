@@ -1,51 +1,24 @@
 #include "rewriters/analysis/pointers.h"
 
+#include "rewriters/analysis/relocations.h"
+
 namespace rewritelab::rewriters {
 namespace {
-
-constexpr int64_t kPackedRelocations = 36, kPackedRelocationsSize = 35;  // DT_RELR, DT_RELRSZ
-
-ByteView dynamic_table(const isa::Elf& elf, int64_t address_tag, int64_t size_tag) {
-  const auto address = elf.dynamic_value(address_tag);
-  const ByteView bytes = address ? elf.bytes_at(*address) : ByteView{};
-  return bytes.first(std::min<uint64_t>(bytes.size(), elf.dynamic_value(size_tag).value_or(0)));
-}
 
 void mark_word_at(Listing& listing, uint64_t address) {
   const ByteView word = listing.elf.bytes_at(address);
   if (word.size() >= 8) listing.mark(load<uint64_t>(word.data()), kAddressTaken);
 }
 
-// The loader writes there, so it is no code that could move.
-void mark_relocated(Listing& listing, uint64_t address) {
-  for (const uint64_t byte : {address, address + 7}) listing.mark(byte, kData);
-}
-
-void mark_relocations(Listing& listing, ByteView table) {
+void mark_relocations(Listing& listing) {
   const auto& types = listing.architecture.relocations;
-  for (; table.size() >= sizeof(Elf64_Rela); table = table.subspan(sizeof(Elf64_Rela))) {
-    const auto relocation = load<Elf64_Rela>(table.data());
+  for (const Elf64_Rela& relocation : read_relocations(listing.elf)) {
     const uint32_t type = ELF64_R_TYPE(relocation.r_info);
     if (type == types.relative) listing.mark(relocation.r_addend, kAddressTaken);
     if (type == types.irelative) listing.mark(relocation.r_addend, kCalled);
     if (type == types.jump_slot) mark_word_at(listing, relocation.r_offset);
-    if (type != 0) mark_relocated(listing, relocation.r_offset);
-  }
-}
-
-// An even word is an address; an odd one is a bitmap of the 63 words that follow.
-void mark_packed_relocations(Listing& listing, ByteView table) {
-  uint64_t address = 0;
-  for (; table.size() >= 8; table = table.subspan(8)) {
-    const auto word = load<uint64_t>(table.data());
-    const bool is_bitmap = word % 2 == 1;
-    if (!is_bitmap) address = word;
-    for (uint64_t rest = is_bitmap ? word >> 1 : 1, at = address; rest != 0; rest >>= 1, at += 8) {
-      if (rest % 2 == 0) continue;
-      mark_word_at(listing, at);
-      mark_relocated(listing, at);
-    }
-    address += is_bitmap ? 63 * 8 : 8;
+    // The loader writes there, so it is no code that could move.
+    for (const uint64_t byte : {0, 7}) listing.mark(relocation.r_offset + byte, kData);
   }
 }
 
@@ -157,11 +130,8 @@ class AddressTracker {
 }  // namespace
 
 void mark_pointers_in_data(Listing& listing) {
-  const isa::Elf& elf = listing.elf;
-  if (!elf.position_independent()) mark_all_words(listing);
-  mark_relocations(listing, dynamic_table(elf, DT_RELA, DT_RELASZ));
-  mark_relocations(listing, dynamic_table(elf, DT_JMPREL, DT_PLTRELSZ));
-  mark_packed_relocations(listing, dynamic_table(elf, kPackedRelocations, kPackedRelocationsSize));
+  if (!listing.elf.position_independent()) mark_all_words(listing);
+  mark_relocations(listing);
 }
 
 std::vector<Sum> mark_pointers_in_code(Listing& listing) { return AddressTracker(listing).run(); }

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rewritelab.isa.errors import BadInput, unknown_name
-from rewritelab.rewriters.call_policy.calls import NO_CALLS, parse_calls
+from rewritelab.rewriters.call_policy.calls import KERNELS_CALLS, NO_CALLS, parse_calls
 
 BASTION = "bastion"
 CONTEXTS = ("call-type", "control-flow", "arguments")
@@ -66,6 +66,8 @@ def parse_sensitive_calls(key: str, value: str) -> str:
         parse_calls(key, name)
     for name in sorted(dropped - (SENSITIVE_CALLS - added)):
         raise BadInput(f"{key} cannot leave out {name}, which it names or would not guard anyway")
+    for name in sorted(added.intersection(KERNELS_CALLS)):
+        raise BadInput(f"{key} cannot guard {name}, which no function of a program calls")
     has_default = "default" in words or bool(dropped)
     if has_default:
         added -= SENSITIVE_CALLS

@@ -3,13 +3,18 @@
 import re
 from collections.abc import Mapping
 from functools import cache
+from pathlib import Path
 
 from rewritelab.isa import ISAS, Isa
 from rewritelab.isa.errors import unknown_name
 
 NO_CALLS = "none"
+KERNELS_CALLS = ("rt_sigreturn", "restart_syscall")
+"""The kernel has a program make these, from no code of its own."""
 
 _DEFINITION = re.compile(r"^#define __NR_(\w+) (\d+)$", re.MULTILINE)
+_NESTED = re.compile(r"(?<!CALL)\([^()]*\)")
+_ROW = re.compile(r"^CALL\(([^)]*)\)", re.MULTILINE)
 
 
 @cache
@@ -19,6 +24,14 @@ def call_numbers(isa: Isa) -> Mapping[str, int]:
     paths = (folder / "asm/unistd_64.h" for folder in library_headers(isa))
     header = next(path for path in paths if path.exists()).read_text()
     return {name: int(number) for name, number in _DEFINITION.findall(header)}
+
+
+@cache
+def argument_counts() -> Mapping[str, int]:
+    """From the table of the hook's plugins."""
+    table = (Path(__file__).parents[1] / "syscall_hook/plugins/calls/list.inc").read_text()
+    rows = (row.partition(",") for row in _ROW.findall(_NESTED.sub("", table)))
+    return {name: rest.count(",") for name, _, rest in rows}
 
 
 def parse_calls(key: str, value: str) -> str:

@@ -40,9 +40,12 @@ struct value_row {
 };
 
 enum {
-  ENTERED_INDIRECTLY = 1,    // the program has a pointer to it, or to one that ends by jumping to it
+  ENTERED_INDIRECTLY = 1,  // the program has a pointer to it, or to one that ends by jumping to it
   ENTERED_FROM_OUTSIDE = 2,  // the same for code that is loaded later
   JUMPS_INDIRECTLY = 4,      // it, or one that it jumps to, may end by jumping through a pointer
+  STARTS_PROGRAM = 8,        // nothing called it
+  BINDS_LAZILY = 16,         // the loader's, which any call through a PLT may lead to
+  CROSSES_MODULES = 32,      // it ends by jumping to a name that the loader binds
 };
 struct function {
   uint32_t flags;
@@ -55,7 +58,7 @@ struct tail {
 };
 
 // A call or a system call, by the address after it.
-enum { CALLS_INDIRECTLY = -1, CALLS_KERNEL = -2, STARTS_CONTEXT = -3 };
+enum { CALLS_INDIRECTLY = -1, CALLS_KERNEL = -2 };
 struct place {
   uint32_t offset;  // from the module's `begin`
   uint32_t function;
@@ -66,26 +69,37 @@ struct place {
 
 struct module {
   uint64_t begin, end;  // of its code, as the file has it
+  uint64_t offset;      // of `begin` in the file
   // A mapped file is this module if that stretch of it has this hash.
   uint64_t proof_offset, proof_size, proof_hash;
   uint32_t name;    // its soname
   uint32_t unused;  // keeps the size a multiple of eight
   struct table places;
-  struct table open_sites;  // offsets of system calls whose number is not known
+  struct table open_sites;
+  struct table taken;  // the offsets that it has pointers to; a new context returns to one
+};
+
+// A system call whose number is not known.
+struct open_site {
+  uint32_t offset;
+  uint32_t needs_foreign_code;  // the modules' own never reaches it
+};
+
+struct call_name {
+  uint32_t name;  // in `text`
+  uint32_t arguments;
 };
 
 // What code that is loaded later can reach through one of the modules' exported names.
-struct export {
-  uint32_t hash, set;
-};
+struct export { uint32_t hash, set; };
 
 struct policy {
   uint32_t size;
-  uint32_t contexts;  // none for syscall-allowlist
+  uint32_t contexts;         // none for syscall-allowlist
   uint32_t program, loader;  // among the modules; the same if there is no loader
   struct call_set allowed, sensitive;
-  struct call_set everything;  // that any code in the modules can make
+  struct call_set granted;  // by the user, at any site and through pointers
   struct table modules, functions, rules, values, rows, sets, exports, text;
-  struct table call_names;  // in `text`, by number
+  struct table call_names;  // by number
   struct table bindings;    // bytes of the source path's own; none for a binary
 };
