@@ -29,8 +29,7 @@ from rewritelab.oracles.attack import (
 from rewritelab.rewriters import DEFENSES, Spec, parse_defense, rewrite
 from rewritelab.rewriters.bastion.options import BASTION
 from rewritelab.rewriters.bastion.source import build_protected
-from rewritelab.rewriters.syscall_hook.embedding import prepare_hook
-from rewritelab.rewriters.syscall_hook.options import HOOK
+from rewritelab.rewriters.driver import warm_up
 from rewritelab.workers import Lost, run_isolated
 
 _CELL_SECONDS = 120
@@ -210,10 +209,8 @@ def run_cells(
 def _prepare_plugins(cells: Sequence[Cell]) -> None:
     """Compiled here once. One that is at fault is left for its own cells to report."""
     for cell in {(cell.isa, str(cell.defense)): cell for cell in cells}.values():
-        for layer in cell.defense.layers:
-            if layer.defense.name == HOOK:
-                with suppress(LabError):
-                    prepare_hook(layer.options, cell.isa)
+        with suppress(LabError):
+            warm_up(cell.defense, cell.isa)
 
 
 def _prepare_sources(cells: Sequence[Cell]) -> None:
