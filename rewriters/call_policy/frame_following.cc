@@ -100,13 +100,13 @@ class Follower {
     return layout.stack == entry_.stack && layout.is_like(entry_);
   }
 
-  void jump(Index target, FrameLayout layout) {
+  void jump(Index target, const FrameLayout& layout, bool is_jump) {
     if (target == kNoIndex || !starts_block(target) || listing_[target].has(kCalled)) return;
-    if (listing_[target].has(kStart) && has_left_frame(layout)) {
-      layout.frame = FrameLayout::kForeign;
-      layout.past_syscall = layout.past_clone = false;
-    }
-    merge(target, layout);
+    // Go's check for room on the stack and musl's sigsetjmp get their return address back in ways
+    // of their own, and then jump to an entry.
+    const bool lost = layout.stack == entry_.stack && layout.return_address == FrameLayout::Kept{};
+    const bool enters = lost || (listing_[target].has(kStart) && has_left_frame(layout));
+    merge(target, enters && is_jump && !layout.outermost ? entry_ : layout);
   }
 
   void propagate(Index index) {
@@ -116,7 +116,9 @@ class Follower {
       if (slot.flow == Flow::kSyscall) record(index, stepper.layout);
       stepper.step(index);
       if (isa::is_call(slot.flow)) record(index, stepper.layout);
-      if (slot.flow == Flow::kBranch || slot.flow == Flow::kJump) jump(slot.target, stepper.layout);
+      if (slot.flow == Flow::kBranch || slot.flow == Flow::kJump) {
+        jump(slot.target, stepper.layout, slot.flow == Flow::kJump);
+      }
       if (slot.flow == Flow::kIndirectJump) dispatch(index, stepper.layout);
 
       Index next = listing_.next(index);
@@ -130,7 +132,7 @@ class Follower {
           return;
         }
       }
-      if (starts_block(next)) return jump(next, stepper.layout);
+      if (starts_block(next)) return jump(next, stepper.layout, false);
       index = next;
     }
   }
@@ -174,7 +176,8 @@ class Follower {
     if (FrameLayout::is_known(layout.stack) && layout.stack > 0) return Fit::kWrong;
     if (listing_[index].flow == Flow::kReturn) return fit_at_return(layout);
     const bool calls = isa::is_call(listing_[index].flow) && !stepper.calls_helper(index);
-    return calls && layout.stack == entry_.stack ? Fit::kWrong : Fit::kOpen;
+    const bool has_frame = layout.stack != entry_.stack || layout.return_address.registers != 0;
+    return calls && !has_frame ? Fit::kWrong : Fit::kOpen;
   }
 
   // Paths that pass a call which may not return are tried last, and cannot prove a layout wrong.
@@ -231,13 +234,15 @@ class Follower {
             ? pointed_at
             : apart && (pointed_at || !slot.has(kBranchTarget) || effort == Effort::kDesperate)) {
       for (const FrameLayout& layout : dispatched_to(*function, block.begin)) {
-        layouts.push_back(layout);
+        // With no frame, the jump may be a tail call, and this the rest of an exception's handler.
+        if (pointed_at || !slot.has(kBranchTarget) || !has_left_frame(layout)) {
+          layouts.push_back(layout);
+        }
       }
     }
     if (block.layout) return layouts;
-    if (starts && (function->described || pointed_at || effort == Effort::kDesperate)) {
-      layouts.insert(layouts.begin(), entry_);
-    } else if (!function->described && apart && (pointed_at || effort == Effort::kDesperate)) {
+    const bool may_be_called = pointed_at || effort == Effort::kDesperate;
+    if (function->described ? starts : (starts || apart) && may_be_called) {
       // Only a prologue makes calls that fit this one, and only a leaf needs none.
       layouts.insert(layouts.begin(), entry_);
     }

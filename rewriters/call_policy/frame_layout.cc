@@ -30,11 +30,12 @@ int32_t shifted(int32_t height, std::optional<int64_t> distance) {
   return static_cast<int32_t>(height + *distance);
 }
 
-int32_t height_of(const FrameLayout& layout, const isa::Architecture& architecture,
-                  Register number) {
-  return number == architecture.stack_pointer   ? layout.stack
-         : number == architecture.frame_pointer ? layout.frame
-                                                : FrameLayout::kForeign;
+bool is_popped(int32_t slot, const FrameLayout& layout) {
+  return FrameLayout::is_known(layout.stack) && slot < layout.stack;
+}
+
+bool agree(FrameLayout::Kept first, FrameLayout::Kept second) {
+  return first == second || joined(first, second) != FrameLayout::Kept{};
 }
 
 }  // namespace
@@ -59,9 +60,10 @@ bool FrameLayout::merge(const FrameLayout& other) {
 }
 
 bool FrameLayout::is_like(const FrameLayout& other) const {
-  if (outermost != other.outermost) return false;
-  const bool in_register = (return_address.registers & other.return_address.registers) != 0;
-  if (return_address.slot != other.return_address.slot && !in_register) return false;
+  if (outermost != other.outermost || !agree(return_address, other.return_address) ||
+      !agree(frame_pointer, other.frame_pointer)) {
+    return false;
+  }
   return (is_known(stack) && stack == other.stack) || (is_known(frame) && frame == other.frame);
 }
 
@@ -80,9 +82,7 @@ void FrameStepper::step(Index index) {
   are_constant_ = 0;
   layout.return_address.registers &= ~set_of(architecture_.link_register);
   for (FrameLayout::Kept* kept : {&layout.return_address, &layout.frame_pointer}) {
-    if (FrameLayout::is_known(layout.stack) && kept->slot < layout.stack) {
-      kept->slot = FrameLayout::kNoSlot;
-    }
+    if (is_popped(kept->slot, layout)) kept->slot = FrameLayout::kNoSlot;
   }
 }
 
@@ -94,6 +94,7 @@ bool FrameStepper::calls_helper(Index index) const {
 void FrameStepper::run_helper(Index call) {
   constexpr int kLongest = 256;
   const Register link = listing_.decode(call).destination;
+  const FrameLayout before = layout;
   Index index = listing_[call].target;
   for (int count = 0; index != kNoIndex && count < kLongest; ++count) {
     const Instruction instruction = listing_.decode(index);
@@ -102,8 +103,8 @@ void FrameStepper::run_helper(Index call) {
     execute(instruction);
     index = instruction.flow == Flow::kJump ? listing_[index].target : listing_.next(index);
   }
-  // A descriptor of thread-local storage is called in this way too, and changes no frame.
-  if (listing_[call].flow == Flow::kCall) layout.stack = FrameLayout::kVaries;
+  // Those that are no straight run find thread-local storage or more stack, and change no frame.
+  layout = before;
   are_constant_ = 0;
 }
 
@@ -132,8 +133,14 @@ std::optional<int64_t> FrameStepper::new_constant(const Instruction& instruction
   return static_cast<int64_t>(static_cast<uint64_t>(*source) + instruction.immediate);
 }
 
+int32_t FrameStepper::height_of(Register number) const {
+  if (number == architecture_.stack_pointer) return layout.stack;
+  if (number == architecture_.frame_pointer) return layout.frame;
+  return (are_heights_ & set_of(number)) != 0 ? heights_[number] : FrameLayout::kForeign;
+}
+
 int32_t FrameStepper::new_height(const Instruction& instruction) const {
-  const int32_t source = height_of(layout, architecture_, instruction.source);
+  const int32_t source = height_of(instruction.source);
   const auto second = constant(instruction.second);
   switch (instruction.operation) {
     case Operation::kAddImmediate: return shifted(source, instruction.immediate);
@@ -154,7 +161,10 @@ void FrameStepper::overwrite(int64_t slot) {
 }
 
 void FrameStepper::move_words(const isa::Spill& spill, const FrameLayout& before) {
-  const int32_t base = height_of(before, architecture_, spill.base);
+  // Other registers may have been changed by a callee, or without the decoder saying so.
+  const int32_t base = spill.base == architecture_.stack_pointer   ? before.stack
+                       : spill.base == architecture_.frame_pointer ? before.frame
+                                                                   : FrameLayout::kForeign;
   if (!FrameLayout::is_known(base)) return;
   int64_t slot = int64_t{base} + spill.offset;
   for (const Register number : spill.registers) {
@@ -164,7 +174,7 @@ void FrameStepper::move_words(const isa::Spill& spill, const FrameLayout& before
       FrameLayout::Kept& kept = layout.*member;
       if (spill.kind == isa::Spill::kLoad) {
         if (slot == (before.*member).slot) kept.registers |= set_of(number);
-      } else if (kept.slot == FrameLayout::kNoSlot &&
+      } else if ((kept.slot == FrameLayout::kNoSlot || is_popped(kept.slot, before)) &&
                  ((before.*member).registers & set_of(number)) != 0) {
         kept.slot = static_cast<int32_t>(slot);
       }
@@ -183,6 +193,12 @@ void FrameStepper::execute(const Instruction& instruction) {
   layout.stack =
       after(architecture_.stack_pointer, shifted(layout.stack, instruction.stack_change));
   layout.frame = after(architecture_.frame_pointer, layout.frame);
+
+  are_heights_ &= ~instruction.writes;
+  if (height != FrameLayout::kForeign && instruction.destination != isa::kNoRegister) {
+    are_heights_ |= set_of(instruction.destination);
+    heights_[instruction.destination] = height;
+  }
 
   const bool copies =
       instruction.operation == Operation::kAddImmediate && instruction.immediate == 0;

@@ -52,6 +52,7 @@ class FrameStepper {
   void cross_syscall();
   void move_words(const isa::Spill& spill, const FrameLayout& before);
   void overwrite(int64_t slot);
+  int32_t height_of(Register number) const;
   int32_t new_height(const Instruction& instruction) const;
   std::optional<int64_t> constant(Register number) const;
   std::optional<int64_t> new_constant(const Instruction& instruction) const;
@@ -59,7 +60,8 @@ class FrameStepper {
   const Listing& listing_;
   const isa::Architecture& architecture_;
   const isa::Spilling& spilling_;
-  isa::RegisterSet are_constant_ = 0;
+  isa::RegisterSet are_constant_ = 0, are_heights_ = 0;
+  int32_t heights_[32] = {};
   int64_t constants_[32] = {};
 };
 
