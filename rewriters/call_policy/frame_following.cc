@@ -25,8 +25,9 @@ class Follower {
   std::vector<std::optional<FrameLayout>> run() {
     find_blocks();
     const Index start = listing_.find(listing_.elf.header().e_entry);
+    for (Block& block : blocks_) block.is_entry = is_entry(block.begin);
     for (const Block& block : blocks_) {
-      if (!listing_[block.begin].has(kCalled)) continue;
+      if (!block.is_entry) continue;
       FrameLayout layout = entry_;
       layout.outermost = block.begin == start;
       merge(block.begin, layout);
@@ -46,7 +47,7 @@ class Follower {
   // A straight run that is entered only at its start.
   struct Block {
     Index begin;
-    bool pending = false;
+    bool is_entry = false, pending = false;
     std::optional<FrameLayout> layout;
     std::optional<FrameLayout> after_call;  // if the call before it returns
   };
@@ -67,6 +68,14 @@ class Follower {
       block_at_[index] = blocks_.size();
       blocks_.push_back({index});
     }
+  }
+
+  // A branch that can never be taken may point past its function's end, at the next function.
+  bool is_entry(Index index) {
+    const Slot& slot = listing_[index];
+    if (slot.has(kCalled)) return true;
+    return slot.has(kBranchTarget) && slot.has(kAddressTaken | kStart) &&
+           listing_.is_orphan(index) && !slot.may_not_return() && fit(index, entry_) == Fit::kRight;
   }
 
   bool starts_block(Index index) const { return block_at_[index] != kNoIndex; }
@@ -101,10 +110,12 @@ class Follower {
   }
 
   void jump(Index target, const FrameLayout& layout, bool is_jump) {
-    if (target == kNoIndex || !starts_block(target) || listing_[target].has(kCalled)) return;
+    if (target == kNoIndex || !starts_block(target) || block(target).is_entry) return;
     // Go's check for room on the stack and musl's sigsetjmp get their return address back in ways
     // of their own, and then jump to an entry.
-    const bool lost = layout.stack == entry_.stack && layout.return_address == FrameLayout::Kept{};
+    const bool lost = layout.stack == entry_.stack &&
+ layout.return_address.slot == FrameLayout::kNoSlot &&
+ (layout.return_address.registers & entry_.return_address.registers) == 0;
     const bool enters = lost || (listing_[target].has(kStart) && has_left_frame(layout));
     merge(target, enters && is_jump && !layout.outermost ? entry_ : layout);
   }
@@ -160,7 +171,10 @@ class Follower {
 
   Fit fit_at_return(const FrameLayout& layout) const {
     if (!FrameLayout::is_known(layout.stack) || layout.outermost) return Fit::kOpen;
-    return has_left_frame(layout) ? Fit::kRight : Fit::kWrong;
+    if (has_left_frame(layout)) return Fit::kRight;
+    // Go keeps the frame pointer below the stack pointer, where it is not followed.
+    const bool lost = layout.frame_pointer == FrameLayout::Kept{};
+    return lost && layout.stack == entry_.stack ? Fit::kOpen : Fit::kWrong;
   }
 
   static Fit fit_at_join(const FrameLayout& layout, const FrameLayout& there) {
