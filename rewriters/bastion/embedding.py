@@ -1,6 +1,7 @@
 """Derives BASTION's metadata from a binary, and puts it into that with the checks."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,10 +11,10 @@ from rewritelab.isa.errors import Refusal
 from rewritelab.rewriters import _engine
 from rewritelab.rewriters.bastion.options import CONTEXTS, Settings
 from rewritelab.rewriters.call_policy.callers import Callers
-from rewritelab.rewriters.call_policy.derivation import allowed_calls, analyze, call_set
+from rewritelab.rewriters.call_policy.derivation import allowlist, analyze, call_set
 from rewritelab.rewriters.call_policy.embedding import enforcer, with_policy
 from rewritelab.rewriters.call_policy.policy import Policy
-from rewritelab.rewriters.call_policy.tables import Rules, encode
+from rewritelab.rewriters.call_policy.tables import encode
 
 BINDINGS_SECTION = ".rewritelab.bindings"
 """What the source path knows about variable arguments."""
@@ -35,13 +36,11 @@ def prepare(
     settings = Settings.of(options)
     reach = analyze(program, sysroot, moved)
     section = program.section(BINDINGS_SECTION) if "arguments" in settings.contexts else None
-    granted = call_set(program.isa, settings.allowed)
-    rules = Rules(
-        allowed_calls(reach, granted),
-        granted,
-        call_set(program.isa, settings.sensitive),
-        sum(1 << CONTEXTS.index(name) for name in settings.contexts),
-        program.contents(section) if section else b"",
+    rules = replace(
+        allowlist(reach, settings.allowed),
+        sensitive=call_set(program.isa, settings.sensitive),
+        contexts=sum(1 << CONTEXTS.index(name) for name in settings.contexts),
+        bindings=program.contents(section) if section else b"",
     )
     callers = Callers(reach, rules.sensitive, whole=bool(rules.bindings))
     tables = encode(reach, callers, rules)

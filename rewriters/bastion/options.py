@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rewritelab.isa.errors import BadInput, unknown_name
-from rewritelab.rewriters.call_policy.calls import KERNELS_CALLS, NO_CALLS, parse_calls
+from rewritelab.rewriters.call_policy.calls import KERNELS_CALLS, NO_CALLS, all_calls, parse_calls
 
 BASTION = "bastion"
 CONTEXTS = ("call-type", "control-flow", "arguments")
@@ -12,7 +12,7 @@ BASTION_OPTIONS = {
     "contexts": ("all", *CONTEXTS),
     "from": ("source", "binary"),
     "monitor": ("inline", "ptrace"),
-    "calls": ("default",),
+    "calls": ("default", "all"),
     "allow": (NO_CALLS,),
 }
 
@@ -39,10 +39,10 @@ class Settings:
     @classmethod
     def of(cls, options: Mapping[str, str]) -> "Settings":
         chosen = CONTEXTS if options["contexts"] == "all" else options["contexts"].split("/")
-        calls = set(options["calls"].split("/"))
-        added = {name for name in calls if name != "default" and not name.startswith("-")}
+        calls = options["calls"].split("/")
+        added = {name for name in calls if name not in ("default", "all") and name[0] != "-"}
         dropped = {name[1:] for name in calls if name.startswith("-")}
-        sensitive = (SENSITIVE_CALLS if "default" in calls else frozenset()) | added
+        sensitive = _base_set(calls[0]) | added
         allowed = frozenset(options["allow"].split("/")) - {NO_CALLS}
         return cls(frozenset(chosen), frozenset(sensitive - dropped), allowed, options["monitor"])
 
@@ -58,23 +58,27 @@ def parse_contexts(key: str, value: str) -> str:
 
 
 def parse_sensitive_calls(key: str, value: str) -> str:
-    """`default` stands for the usual set, and `-NAME` takes a call out of it."""
+    """`default` stands for the usual set, `all` for every call, and `-NAME` takes one out."""
     words = set(value.split("/"))
     dropped = {word[1:] for word in words if word.startswith("-")}
-    added = {word for word in words if not word.startswith("-")} - {"default"}
+    added = {word for word in words if not word.startswith("-")} - {"default", "all"}
     for name in sorted(added | dropped):
         parse_calls(key, name)
-    for name in sorted(dropped - (SENSITIVE_CALLS - added)):
-        raise BadInput(f"{key} cannot leave out {name}, which it names or would not guard anyway")
     for name in sorted(added.intersection(KERNELS_CALLS)):
         raise BadInput(f"{key} cannot guard {name}, which no function of a program calls")
-    has_default = "default" in words or bool(dropped)
-    if has_default:
-        added -= SENSITIVE_CALLS
-    if NO_CALLS in added or (dropped == SENSITIVE_CALLS and not added):
+    base = "all" if "all" in words else "default" if "default" in words or dropped else None
+    for name in sorted(dropped - (_base_set(base) - added)):
+        raise BadInput(f"{key} cannot leave out {name}, which it names or would not guard anyway")
+    if NO_CALLS in added or not (_base_set(base) - dropped) | added:
         raise BadInput(f"{key} must leave some call to guard, as in {key}=execve/mprotect")
-    default = ["default"] if has_default else []
-    return "/".join([*default, *sorted(added), *(f"-{name}" for name in sorted(dropped))])
+    changes = [*sorted(added - _base_set(base)), *(f"-{name}" for name in sorted(dropped))]
+    return "/".join([base, *changes] if base else changes)
+
+
+def _base_set(word: str | None) -> frozenset[str]:
+    if word == "all":
+        return all_calls().difference(KERNELS_CALLS)
+    return SENSITIVE_CALLS if word == "default" else frozenset()
 
 
 BASTION_PARSERS = {"contexts": parse_contexts, "calls": parse_sensitive_calls, "allow": parse_calls}

@@ -34,10 +34,14 @@ def argument_counts() -> Mapping[str, int]:
     return {name: rest.count(",") for name, _, rest in rows}
 
 
+def all_calls() -> frozenset[str]:
+    return frozenset(name for isa in ISAS for name in call_numbers(isa))
+
+
 def parse_calls(key: str, value: str) -> str:
     """Names joined by `/`. One that only some ISAs have is ignored on the others."""
     names = set(value.split("/")) - {NO_CALLS}
-    known = {name for isa in ISAS for name in call_numbers(isa)} if names else set()
+    known = all_calls() if names else frozenset()
     for name in sorted(names - known):
         raise unknown_name(f"system call in {key}", name, known)
     return "/".join(sorted(names)) or NO_CALLS

@@ -1,6 +1,7 @@
 """From a program's path to its whole graph, and the calls that it may make."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from rewritelab.isa.description import Isa
@@ -11,6 +12,20 @@ from rewritelab.rewriters.call_policy.calls import KERNELS_CALLS, call_numbers
 from rewritelab.rewriters.call_policy.graph import Graph, Module
 from rewritelab.rewriters.call_policy.reach import Reach
 from rewritelab.rewriters.libraries import find_libraries
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What is checked. Sets of calls are bits of an integer."""
+
+    allowed: int
+    granted: int
+    """The part of `allowed` that the user added."""
+    loaders: int
+    """Allowed to the loader alone. glibc's has `execve`, which few programs should get."""
+    sensitive: int = 0
+    contexts: int = 0
+    bindings: bytes = b""
 
 
 def analyze(program: ElfFile, sysroot: Path | None, moved: Mapping[Path, bytes]) -> Reach:
@@ -31,11 +46,18 @@ def call_set(isa: Isa, names: Iterable[str]) -> int:
     return sum(1 << numbers[name] for name in set(names) if name in numbers)
 
 
-def allowed_calls(reach: Reach, granted: int) -> int:
-    allowed = granted | call_set(reach.graph.modules[0].elf.isa, KERNELS_CALLS)
+def allowlist(reach: Reach, granted_names: Iterable[str]) -> Rules:
+    graph = reach.graph
+    isa, loader = graph.modules[0].elf.isa, graph.modules[graph.loader].name
+    is_apart = graph.loader != 0 and not loader.startswith("ld-musl-")
+    granted = call_set(isa, granted_names)
+    allowed, loaders = granted | call_set(isa, KERNELS_CALLS), 0
     for site in reach.sites:
-        allowed |= reach.calls_of(site)
-    return allowed
+        if is_apart and graph.homes[site.edge.source] == graph.loader:
+            loaders |= reach.calls_of(site)
+        else:
+            allowed |= reach.calls_of(site)
+    return Rules(allowed, granted, loaders & ~allowed)
 
 
 def _loader(program: ElfFile, sysroot: Path | None) -> ElfFile:

@@ -8,6 +8,7 @@
 #include "rewriters/admission.h"
 #include "rewriters/call_policy/propagation.h"
 #include "rewriters/call_policy/references.h"
+#include "rewriters/call_policy/split_addresses.h"
 
 namespace rewritelab::rewriters {
 namespace {
@@ -27,13 +28,6 @@ class Numbering {
  private:
   std::vector<Key>& keys_;
   std::map<Key, uint32_t> numbers_;
-};
-
-// Compilers keep the high part of an address in a register or the frame, and add the low part far
-// away, perhaps in a cold part of the function.
-struct Parts {
-  std::set<uint64_t> high;
-  std::set<int64_t> added, loaded;  // to and through a register whose value is not known
 };
 
 class Builder {
@@ -177,26 +171,18 @@ class Builder {
 
   void note_addresses(const Step& step) {
     const auto& [index, instruction, movement, before, after] = step;
-    Parts& parts = parts_[from_];
     const uint64_t result = address_in(after[movement.to]);
-    if (instruction.operation == Operation::kHighPart) {
-      if (result != 0) parts.high.insert(result);
-    } else if (result != 0) {
+    const Routine& routine = routines_[from_];
+    parts_[from_].note(step, result, routine.is_open || routine.function->fragment);
+    if (result != 0 && instruction.operation != Operation::kHighPart) {
       take(result);
       if (!routines_[from_].is_stub) read_slot(result, true);
     }
     if (!listing_.elf.position_independent()) take(instruction.literal);
     if (instruction.access != 0) read_slot(instruction.access, false);
 
-    const bool loads = movement.kind == Movement::Kind::kLoad;
-    const Value base = before[loads ? movement.base : movement.from];
-    const int64_t low = loads ? movement.offset : movement.immediate;
-    if (loads && address_in(base) != 0) read_slot(address_in(base) + low, false);
-    const bool is_lost = base.kind == Value::kUnknown || base.kind == Value::kSeveral ||
-                         routines_[from_].is_open || routines_[from_].function->fragment;
-    if (is_lost && movement.width == Movement::Width::kFull) {
-      if (loads) parts.loaded.insert(low);
-      if (movement.kind == Movement::Kind::kAdd) parts.added.insert(low);
+    if (movement.kind == Movement::Kind::kLoad && address_in(before[movement.base]) != 0) {
+      read_slot(address_in(before[movement.base]) + movement.offset, false);
     }
     // A retpoline is called, puts its target in place of the return address, and returns.
     if (movement.kind == Movement::Kind::kStore && index == routines_[from_].begin &&
@@ -254,10 +240,8 @@ class Builder {
     }
     for (from_ = 0; from_ < routines_.size(); ++from_) {
       if (routines_[from_].is_stub) continue;
-      std::set<uint64_t> high = parts_[from_].high;
-      for (const uint32_t source : sources[from_]) {
-        high.insert(parts_[source].high.begin(), parts_[source].high.end());
-      }
+      std::set<uint64_t> high = parts_[from_].loose_high_parts();
+      for (const uint32_t source : sources[from_]) high.merge(parts_[source].loose_high_parts());
       for (const uint64_t part : high) {
         for (const int64_t low : parts_[from_].loaded) read_slot(part + low, true);
         for (const int64_t low : parts_[from_].added) {
@@ -345,7 +329,7 @@ class Builder {
   uint32_t from_ = 0;
   uint64_t stub_slot_ = 0;
   std::vector<Index> places_;
-  std::vector<Parts> parts_;
+  std::vector<SplitAddresses> parts_;
   std::vector<bool> replaces_return_address_;
   std::set<uint64_t> taken_, read_slots_;
 };

@@ -7,10 +7,19 @@ from functools import cached_property
 
 from rewritelab.rewriters.call_policy.callers import ENTERED_INDIRECTLY, Callers
 from rewritelab.rewriters.call_policy.calls import argument_counts, call_numbers
+from rewritelab.rewriters.call_policy.derivation import Rules
 from rewritelab.rewriters.call_policy.graph import IS_NAME, IS_STUB, Edge, Kind
-from rewritelab.rewriters.call_policy.reach import TAILS, Reach, Wrapper
-from rewritelab.rewriters.call_policy.tables import Rules
-from rewritelab.rewriters.call_policy.values import ADDRESS, CONSTANT, NUMBER, Value, seen_from
+from rewritelab.rewriters.call_policy.reach import TAILS, Reach
+
+from rewritelab.rewriters.call_policy.values import (
+    ADDRESS,
+    CONSTANT,
+    NUMBER,
+    Row,
+    Value,
+    joined,
+    seen_from,
+)
 
 NOT_CALLABLE, DIRECT, INDIRECT = "not-callable", "directly-callable", "indirectly-callable"
 _UNKNOWN_FRAME = 0
@@ -71,6 +80,11 @@ class Policy:
         return self._names(self._rules.allowed)
 
     @property
+    def loaders(self) -> tuple[str, ...]:
+        """The calls that are allowed to the dynamic loader alone."""
+        return self._names(self._rules.loaders)
+
+    @property
     def sensitive(self) -> tuple[str, ...]:
         """None for the allowlist."""
         return self._names(self._rules.sensitive)
@@ -114,17 +128,23 @@ class Policy:
                 if wrapper.node in self._reach.reachable:
                     wrappers[wrapper.number].append(wrapper)
         indirect = self._graph.after(self._reach.taken, TAILS)
+        callable_calls = self._rules.allowed | self._rules.loaders
         calls = []
-        for name in self._names(self._rules.allowed | self._rules.sensitive):
+        for name in self._names(callable_calls | self._rules.sensitive):
             number = self._numbers[name]
             is_sensitive = bool(self._rules.sensitive >> number & 1)
-            found: defaultdict[int, dict[Caller, None]] = defaultdict(dict)
-            for each in wrappers[number]:
-                found[each.node] |= dict.fromkeys(
-                    self._callers_of(each, name) if is_sensitive else ()
+            rows: dict[int, Row] = {}
+            for node, _, row in wrappers[number]:
+                rows[node] = tuple(map(joined, rows.get(node, row), row))
+            ways = tuple(
+                Way(
+                    *self._place(node),
+                    node in indirect,
+                    tuple(self._callers_of(node, row, name) if is_sensitive else ()),
                 )
-            ways = tuple(Way(*self._place(n), n in indirect, tuple(found[n])) for n in found)
-            call_type = DIRECT if self._rules.allowed >> number & 1 else NOT_CALLABLE
+                for node, row in rows.items()
+            )
+            call_type = DIRECT if callable_calls >> number & 1 else NOT_CALLABLE
             if any(way.is_indirect for way in ways) or self._rules.granted >> number & 1:
                 call_type = INDIRECT
             calls.append(Call(name, number, call_type, is_sensitive, ways))
@@ -153,11 +173,11 @@ class Policy:
                 if edge.kind == Kind.CALLS and edge.source in self._reach.reachable:
                     yield edge
 
-    def _callers_of(self, wrapper: Wrapper, call: str) -> Iterator[Caller]:
+    def _callers_of(self, wrapper: int, made: Row, call: str) -> Iterator[Caller]:
         assert self._callers
         count = argument_counts().get(call, NUMBER)
-        for edge in self._calls_into(wrapper.node):
-            passed = seen_from(self._callers.tails(edge.target)[wrapper.node], wrapper.row)
+        for edge in self._calls_into(wrapper):
+            passed = seen_from(self._callers.tails(edge.target)[wrapper], made)
             row = seen_from(self._callers.trusted(edge), passed)
             yield Caller(*self._place(edge.source), edge.after, tuple(map(self._show, row[:count])))
 

@@ -17,7 +17,8 @@ class Propagation {
       code_.emplace_back(instruction, flow.movement(instruction));
     }
     find_blocks(routines);
-    enter(0, Values::at_entry(listing, choices));
+    const auto calls_kernel = [](const auto& each) { return each.first.flow == Flow::kSyscall; };
+    enter(0, Values::at_entry(listing, choices, std::ranges::any_of(code_, calls_kernel)));
     for (size_t number = 0; number < blocks_.size(); ++number) {
       const Index begin = blocks_[number].begin;
       if (number == 0 ? listing[begin].has(kLabel) : is_entered_unseen(routines, begin)) {

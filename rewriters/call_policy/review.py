@@ -17,7 +17,8 @@ def summary(policy: Policy) -> Iterator[str]:
         counts = ", ".join(f"{types.count(t)} {t}" for t in (NOT_CALLABLE, DIRECT, INDIRECT))
         yield f"{len(types):7}  sensitive calls: {counts}"
     else:
-        yield f"{len(policy.allowed):7}  of {policy.known_calls} system calls are allowed"
+        more = f", and {len(policy.loaders)} more to the loader alone" if policy.loaders else ""
+        yield f"{len(policy.allowed):7}  of {policy.known_calls} system calls are allowed{more}"
     for places, what in (
         (policy.open_sites, "sites may make any call, since their numbers are not known"),
         (policy.blind_calls, "calls end a walk of the stack, since their frames are not known"),
@@ -49,8 +50,9 @@ def as_text(policy: Policy) -> Iterator[str]:
     else:
         yield "Allowed calls, and the functions that make them. Any other stops the program."
         for call in policy.calls:
-            wrappers = dict.fromkeys(way.wrapper for way in call.ways)
-            yield from _listing(f"  {call.name:24}", list(wrappers) or ["(always, or by allow=)"])
+            wrappers = [*dict.fromkeys(way.wrapper for way in call.ways)]
+            wrappers += ["(the loader alone)"] * (call.name in policy.loaders)
+            yield from _listing(f"  {call.name:24}", wrappers or ["(always, or by allow=)"])
     for places, heading in (
         (policy.open_sites, "Sites that may make any call, since their numbers are not known:"),
         (policy.blind_calls, "Calls at which a walk of the stack ends unchecked:"),
@@ -68,6 +70,7 @@ def as_json(policy: Policy) -> dict[str, object]:
     return {
         "modules": policy.modules,
         "allowed": policy.allowed,
+        "loaders": policy.loaders,
         "sensitive": [asdict(call) for call in policy.calls if call.is_sensitive],
         "open_sites": [asdict(site) for site in policy.open_sites],
         "blind_calls": [asdict(site) for site in policy.blind_calls],
@@ -89,4 +92,11 @@ def _sensitive(call: Call) -> Iterator[str]:
 def _listing(head: str, words: list[str]) -> list[str]:
     text = ", ".join(words) or "(nothing)"
     indent = " " * min(len(head), 26)
-    return wrap(text, _WIDTH, initial_indent=head, subsequent_indent=indent, break_long_words=False)
+    return wrap(
+        text,
+        _WIDTH,
+        initial_indent=head,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

@@ -3,19 +3,20 @@
 import struct
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+
 from typing import Generic, TypeVar
 
 from rewritelab.isa.elf import ElfFile, parse_elf
 from rewritelab.rewriters import _engine
 from rewritelab.rewriters.call_policy.callers import Callers
 from rewritelab.rewriters.call_policy.calls import argument_counts, call_numbers
+from rewritelab.rewriters.call_policy.derivation import Rules
 from rewritelab.rewriters.call_policy.graph import Edge, Kind, Module
 from rewritelab.rewriters.call_policy.reach import CALL_NUMBERS, EVERY_CALL, Reach
 from rewritelab.rewriters.call_policy.values import ADDRESS, UNKNOWN, Row, Value
 
 _SET_SIZE = CALL_NUMBERS // 8
-_POLICY = struct.Struct(f"<4I{_SET_SIZE}s{_SET_SIZE}s{_SET_SIZE}s20I")
+_POLICY = struct.Struct("<4I" + 4 * f"{_SET_SIZE}s" + "20I")
 _MODULE = struct.Struct("<6Q8I")
 _FUNCTION = struct.Struct("<4I")
 _PLACE = struct.Struct("<IIiIII")
@@ -26,18 +27,6 @@ _LONGEST_NAME = 80
 _HASHED_NAME = 127
 
 _Key = TypeVar("_Key", bound=Hashable)
-
-
-@dataclass(frozen=True)
-class Rules:
-    """What is checked. Sets of calls are bits of an integer."""
-
-    allowed: int
-    granted: int
-    """The part of `allowed` that the user added."""
-    sensitive: int = 0
-    contexts: int = 0
-    bindings: bytes = b""
 
 
 class _Numbering(dict[_Key, int], Generic[_Key]):
@@ -87,7 +76,7 @@ class _Writer:
             self._table("<II", call_names),
             (self._append(rules.bindings), len(rules.bindings)),
         ]
-        sets = map(_set, (rules.allowed, rules.sensitive, rules.granted))
+        sets = map(_set, (rules.allowed, rules.sensitive, rules.granted, rules.loaders))
         head = (len(self._bytes), rules.contexts, 0, graph.loader, *sets)
         _POLICY.pack_into(self._bytes, 0, *head, *(n for table in tables for n in table))
         return bytes(self._bytes)

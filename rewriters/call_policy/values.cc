@@ -64,8 +64,9 @@ Values::Values(const Listing& listing, Choices& choices)
       flow_(&isa::data_flow_of(listing.architecture.elf_machine)),
       choices_(&choices) {}
 
-Values Values::at_entry(const Listing& listing, Choices& choices) {
+Values Values::at_entry(const Listing& listing, Choices& choices, bool is_wrapper) {
   Values values(listing, choices);
+  values.is_wrapper_ = is_wrapper;
   values.escaped_ = false;
   values.registers_[listing.architecture.stack_pointer] = {Value::kFrame};
   int64_t number = 0, offset = 0;
@@ -175,7 +176,9 @@ void Values::step(const Instruction& instruction, const Movement& movement) {
   if (movement.stores) store(movement);
   if (instruction.flow != Flow::kNext && instruction.flow != Flow::kBranch &&
       instruction.flow != Flow::kJump) {
-    words_.clear();  // setjmp returns twice
+    std::erase_if(words_, [&](const Word& word) {
+      return !is_wrapper_ || escaped_ || word.value.kind != Value::kParameter;
+    });
   }
   Value& stack = registers_[architecture_->stack_pointer];
   stack = added(stack, instruction.stack_change);

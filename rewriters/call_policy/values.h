@@ -44,7 +44,9 @@ class Values {
  public:
   // Knows nothing.
   Values(const Listing& listing, Choices& choices);
-  static Values at_entry(const Listing& listing, Choices& choices);
+  // A wrapper keeps its parameters in its frame while it asks whether to cancel. In any other
+  // function a call may be to setjmp, which returns again after the frame has changed.
+  static Values at_entry(const Listing& listing, Choices& choices, bool is_wrapper);
 
   Value operator[](Register number) const {
     return number < registers_.size() ? registers_[number] : Value{};
@@ -76,6 +78,7 @@ class Values {
   Choices* choices_;
   std::array<Value, 32> registers_{};
   std::vector<Word> words_;
+  bool is_wrapper_ = false;
   bool escaped_ = true;  // another thread or a signal handler may write to the frame
 };
 

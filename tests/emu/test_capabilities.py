@@ -21,7 +21,9 @@ def test_each_engine_has_its_own_capabilities():
         assert "call-monitor" not in found["qemu", isa.name]["capabilities"]
         assert (found["native", isa.name]["obstacle"] is None) == (isa == host_isa())
     native = set(found["native", host_isa().name]["capabilities"])
-    assert native >= {"mremap-alias", "vfork", "execve", "call-monitor"} and "repeatable" not in native
+    assert (
+        native >= {"mremap-alias", "vfork", "execve", "call-monitor"} and "repeatable" not in native
+    )
 
 
 def test_doctor_says_how_to_get_what_is_missing(tmp_path):

@@ -81,6 +81,7 @@ int is_callable(const struct policy* policy, const struct space* space, unsigned
   if (holds_call(&policy->allowed, number) || is_widened(policy, space, number)) return 1;
   const struct region* region = region_at(space, pc - 1);
   if (region == NULL || region->module < 0) return is_foreign(space, pc - 1);
+  if (region->module == policy->loader && holds_call(&policy->loaders, number)) return 1;
   const struct module* module = &ROWS(policy, struct module, policy->modules)[region->module];
   const struct open_site* site =
       find_record(policy, module->open_sites, sizeof *site, pc - region->begin);

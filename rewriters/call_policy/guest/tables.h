@@ -99,6 +99,7 @@ struct policy {
   uint32_t program, loader;  // among the modules; the same if there is no loader
   struct call_set allowed, sensitive;
   struct call_set granted;  // by the user, at any site and through pointers
+  struct call_set loaders;  // allowed at its own instructions alone
   struct table modules, functions, rules, values, rows, sets, exports, text;
   struct table call_names;  // by number
   struct table bindings;    // bytes of the source path's own; none for a binary
