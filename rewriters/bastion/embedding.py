@@ -9,6 +9,7 @@ from rewritelab.isa.description import Isa
 from rewritelab.isa.elf import ElfFile
 from rewritelab.isa.errors import Refusal
 from rewritelab.rewriters import _engine
+from rewritelab.rewriters.bastion.monitor import add_monitor, monitor_image
 from rewritelab.rewriters.bastion.options import CONTEXTS, Settings
 from rewritelab.rewriters.call_policy.callers import Callers
 from rewritelab.rewriters.call_policy.derivation import allowlist, analyze, call_set
@@ -25,6 +26,8 @@ _GUEST = Path(__file__).with_name("guest")
 def warm_up(options: Mapping[str, str], isa: Isa) -> None:
     if options["monitor"] == "inline":
         enforcer(_GUEST, isa)
+    else:
+        monitor_image(isa)
 
 
 def prepare(
@@ -46,8 +49,6 @@ def prepare(
     tables = encode(reach, callers, rules)
     host = moved.get(program.path)
     if settings.monitor == "ptrace":
-        from rewritelab.rewriters.bastion.monitor import add_monitor
-
         embed = partial(add_monitor, program.data, host, tables, program.isa)
     else:
         embed = partial(with_policy, program, host, _GUEST, tables)

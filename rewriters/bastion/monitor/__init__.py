@@ -14,19 +14,21 @@ _SHARED = (
     "rewriters/runtime/launching/headers.c",
     "rewriters/runtime/launching/interpreter.c",
     "rewriters/call_policy/guest/space.c",
+    "rewriters/call_policy/guest/files.c",
     "rewriters/bastion/guest/checks.c",
+    "rewriters/bastion/guest/walk.c",
     "rewriters/bastion/guest/bindings.c",
 )
 
 
 def add_monitor(original: bytes, moved: bytes | None, policy: bytes, isa: Isa, spec: str) -> bytes:
     """`moved` is what the relocation engine has made of `original`, if it had a part."""
-    return _engine.with_monitor(original, moved or b"", _image(isa), policy, spec)
+    return _engine.with_monitor(original, moved or b"", monitor_image(isa), policy, spec)
 
 
 @cache
-def _image(isa: Isa) -> bytes:
-    """The C library's headers are there for their constants and structures."""
+def monitor_image(isa: Isa) -> bytes:
+    """Compiled at its first use. The C library's headers are there for their constants and structures."""
     shared = (*(_ROOT / name for name in _SHARED), _ROOT / "isa" / isa.name / "launcher.S")
     headers = [word for each in compiler.library_headers(isa) for word in ("-isystem", str(each))]
     flags = (*isa.general_registers_flags, *headers, "-idirafter", str(_ROOT))

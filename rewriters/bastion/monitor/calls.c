@@ -78,20 +78,22 @@ static void send_to(struct tracee* tracee, void (*ending)(void), struct verdict*
   skip_call(thread, words, is_at_entry);
 }
 
-static int is_foreign(const struct ptrace_syscall_info* call) {
+static int has_other_abi(const struct ptrace_syscall_info* call) {
   const int number = (int)call->seccomp.nr;
   return call->arch != NATIVE_ABI || (number >= 0 && (number & FOREIGN_CALL_BIT) != 0);
 }
 
 static int is_permitted(const struct tracee* tracee, const struct ptrace_syscall_info* call,
                         struct verdict* verdict) {
-  if (is_foreign(call)) {
+  if (has_other_abi(call)) {
     say(verdict, "bastion: call-type: syscall_");
     say_number(verdict, (uint32_t)call->seccomp.nr);
     say(verdict, ": it was made through another ABI than the program's");
     return 0;
   }
-  if (!holds_call(&policy->sensitive, tracee->number)) return 1;
+  if (!holds_call(&policy->sensitive, tracee->number) ||
+      is_exempt(tracee, call->instruction_pointer))
+    return 1;
   uintptr_t words[TRACED_WORDS];
   if (!get_registers(tracee->thread, words)) return 0;
   const struct suspect suspect = {
@@ -156,7 +158,7 @@ void on_call(struct tracee* tracee) {
     answer(tracee, -ENOSYS);
     return;
   }
-  tracee->number = is_foreign(&call) ? NO_CALL : (int)call.seccomp.nr;
+  tracee->number = has_other_abi(&call) ? NO_CALL : (int)call.seccomp.nr;
   for (int i = 0; i < 6; ++i) tracee->arguments[i] = (long)call.seccomp.args[i];
   if (grants_request(tracee)) return;
   struct verdict verdict;

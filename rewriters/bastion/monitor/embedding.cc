@@ -32,8 +32,12 @@ std::vector<isa::ElfWriter::Piece> add_monitor(const isa::Elf& elf, const isa::E
   isa::ElfWriter file(host, page_size,
                       moved != nullptr ? isa::ElfWriter::kHeadersHaveRoom : kSegments + 1);
   const uint64_t policy_address = file.free_address();
-  file.add_segment(".rewritelab.tables.monitor", policy_address, PF_R,
-                   {policy.begin(), policy.end()});
+  const Sites sites = moved != nullptr ? find_moved_sites(elf, *moved) : Sites{};
+  Bytes tables(policy.begin(), policy.end());
+  tables.resize(align_up(tables.size(), 8));
+  const uint64_t sites_address = policy_address + tables.size();
+  for (const listed_site& site : sites.listed) append(tables, site);
+  file.add_segment(".rewritelab.tables.monitor", policy_address, PF_R, std::move(tables));
   file.describe(MONITOR_SEGMENT, policy_address, policy.size());
 
   LinkedImage image(monitor);
@@ -42,6 +46,8 @@ std::vector<isa::ElfWriter::Piece> add_monitor(const isa::Elf& elf, const isa::E
                                                .entry = host.header().e_entry,
                                                .interpreter_type = isa::kDeferredInterpreter,
                                                .policy = policy_address,
+                                               .sites = sites_address,
+                                               .site_count = sites.listed.size(),
                                                .image = base,
                                                .relocations = base + image.relocations,
                                                .relocations_end = base + image.relocations_end});

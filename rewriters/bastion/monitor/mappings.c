@@ -24,6 +24,7 @@ void add_loaded_file(const char* path, uintptr_t bias) {
         add_mapped_file(policy, &first_space, &file, segment.offset, begin, begin + segment.size);
     if (other != NULL) give_up(OTHER_VERSION, other);
   }
+  note_defense_in(&file);
   CALL(SYS_close, file.descriptor);
 }
 
@@ -56,7 +57,8 @@ const char* follow_mapping(const struct tracee* tracee, uintptr_t result, const 
   const uintptr_t begin = tracee->number == SYS_mmap ? result : (uintptr_t)arguments[0];
   const uintptr_t end = begin + arguments[1];
   if (tracee->number != SYS_mmap) {
-    if (region_at(space, begin) == NULL) add_foreign_code(space, begin, end);
+    const struct region* known = region_at(space, begin);
+    if (known == NULL || known->module == FOREIGN) add_foreign_code(space, begin, end);
     return NULL;
   }
   if ((arguments[3] & WITHOUT_FILE) != 0) {
@@ -66,6 +68,7 @@ const char* follow_mapping(const struct tracee* tracee, uintptr_t result, const 
   const struct file file = {read_file, borrow_descriptor(tracee, (int)arguments[4])};
   if (is_error(file.descriptor)) return "the monitor cannot read a file that it has mapped as code";
   *detail = add_mapped_file(policy, space, &file, arguments[5], begin, end);
+  note_defense_in(&file);
   CALL(SYS_close, file.descriptor);
   return *detail == NULL ? NULL : OTHER_VERSION;
 }

@@ -13,5 +13,6 @@ struct monitor_record {
   uint64_t entry;
   uint64_t interpreter_type;  // of the program header that stands in for PT_INTERP
   uint64_t policy;
+  uint64_t sites, site_count;  // as the hook lists them, if the code was moved
   uint64_t image, relocations, relocations_end;
 };

@@ -26,7 +26,8 @@ static void add_vdso(uintptr_t* stack) {
   uintptr_t begin = 0;
   const uintptr_t size = loaded_size((const struct segment*)(*place + header->segments),
                                      header->segment_count, 1, &begin);
-  add_foreign_code(&first_space, *place, *place + size);
+  // Foreign code could make any call.
+  add_own_code(&first_space, *place, *place + size);
 }
 
 // Someone ran the loader as a command, and it has mapped and started the libraries already.
@@ -70,6 +71,8 @@ uintptr_t launch(uintptr_t* stack, uintptr_t loaders_finalizer) {
     give_up("there is no ptrace here; run it natively, or rewrite it with monitor=inline", "");
   }
   add_module(policy, &first_space, policy->program, bias);
+  note_defense_sites(policy->program, (const struct listed_site*)(bias + monitor_record.sites),
+                     monitor_record.site_count);
   add_vdso(stack);
   const uintptr_t entry = load(stack, bias, loaders_finalizer != 0);
 

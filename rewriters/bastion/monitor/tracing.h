@@ -12,6 +12,7 @@
 // The ISA's, by way of the include path.
 #include "monitor.h"
 #include "rewriters/bastion/guest/checks.h"
+#include "rewriters/syscall_hook/record.h"
 
 #define CALL(number, ...) CALL_WITH(number, __VA_ARGS__, 0, 0, 0, 0, 0)
 #define CALL_WITH(number, a, b, c, d, e, f, ...) \
@@ -91,6 +92,11 @@ void on_signal(const struct tracee* tracee, int signal);
 const char* follow_mapping(const struct tracee* tracee, uintptr_t result, const char** detail);
 // For a file that the program has at its start.
 void add_loaded_file(const char* path, uintptr_t bias);
+
+// exemptions.c. `pc` is the address after the call.
+void note_defense_sites(uint32_t module, const struct listed_site* sites, size_t count);
+void note_defense_in(const struct file* file);
+int is_exempt(const struct tracee* tracee, uintptr_t pc);
 
 static inline int may_map_code(long number) {
   return number == SYS_mmap || number == SYS_mprotect || number == SYS_pkey_mprotect;

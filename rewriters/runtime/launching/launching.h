@@ -30,6 +30,13 @@ struct segment {
   uint64_t offset, address, physical_address, file_size, size, alignment;
 };
 
+struct section {
+  uint32_t name, type;
+  uint64_t flags, address, offset, size;
+  uint32_t link, information;
+  uint64_t alignment, entry_size;
+};
+
 static inline uintptr_t round_up(uintptr_t value, uintptr_t unit) {
   return (value + unit - 1) & -unit;
 }

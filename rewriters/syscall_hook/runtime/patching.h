@@ -65,13 +65,6 @@ struct file {
   uintptr_t bias;
 };
 
-struct section {
-  uint32_t name, type;
-  uint64_t flags, address, offset, size;
-  uint32_t link, information;
-  uint64_t alignment, entry_size;
-};
-
 struct symbol {
   uint32_t name;
   uint8_t information, visibility;
