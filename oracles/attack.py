@@ -206,30 +206,30 @@ def _weight(run: Outcome) -> int:
 def _control(attack: Attack, stage: Stage, plain: Path, seed: int) -> Outcome:
     """Every case must work, or a broken one would pass for one that a defense has stopped."""
     runs = _cases(attack, stage, plain, plain, derive_seed(seed, "control"))
-    return next((run for run in runs if run.verdict != "succeeded"), _joined(runs))
+    return _joined({case: run for case, run in runs.items() if run.verdict != "succeeded"} or runs)
 
 
 def _trial(attack: Attack, stage: Stage, target: Path, copy: Path, seed: int) -> Outcome:
     return _joined(_cases(attack, stage, target, copy, seed))
 
 
-def _cases(attack: Attack, stage: Stage, target: Path, copy: Path, seed: int) -> list[Outcome]:
-    runs = []
-    for case in attack.cases or ("",):
-        run = _attempt(attack, case, stage, target, copy, seed)
-        detail = f"{run.cause.detail} (case {case})" if case else run.cause.detail
-        runs.append(replace(run, cause=replace(run.cause, detail=detail)))
-    return runs
+def _cases(attack: Attack, stage: Stage, target: Path, copy: Path, seed: int) -> dict[str, Outcome]:
+    cases = attack.cases or ("",)
+    return {case: _attempt(attack, case, stage, target, copy, seed) for case in cases}
 
 
-def _joined(runs: list[Outcome]) -> Outcome:
+def _joined(runs: dict[str, Outcome]) -> Outcome:
     """Tells of all the cases. Where all were blocked, the failed step is the last, as always."""
-    decisive = min(reversed(runs), key=_weight)
+    decisive = min(reversed(runs.values()), key=_weight)
+    alike: dict[str, list[str]] = {}
+    for case, run in runs.items():
+        alike.setdefault(run.cause.detail, []).extend([f"case {case}"] if case else [])
+    details = (f"{text} ({', '.join(cases)})" if cases else text for text, cases in alike.items())
     return replace(
         decisive,
-        cause=replace(decisive.cause, detail="; ".join(run.cause.detail for run in runs)),
-        steps=tuple(step for run in runs for step in run.steps),
-        probes=sum(run.probes for run in runs),
+        cause=replace(decisive.cause, detail="; ".join(details)),
+        steps=tuple(step for run in runs.values() for step in run.steps),
+        probes=sum(run.probes for run in runs.values()),
     )
 
 

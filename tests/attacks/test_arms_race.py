@@ -17,7 +17,12 @@ MVX = f"{HOOK}:plugin=mvx,variants=none/aslr"
 SEEDS = 20
 AT_RETURN, AT_READ = ("fault", "return"), ("fault", "read the code")
 TABLE = {
-    "rop": {"aslr": AT_RETURN, "fine-aslr": AT_RETURN, "mardu": ("check", "return")},
+    "rop": {
+        "aslr": AT_RETURN,
+        "fine-aslr": AT_RETURN,
+        "mardu": ("check", "return"),
+        "bastion": WINS,
+    },
     "jit-rop": {
         "aslr": WINS,
         "fine-aslr": WINS,
@@ -25,6 +30,7 @@ TABLE = {
         IO: AT_READ,
         "mardu": AT_READ,
         HOOK: WINS,
+        "syscall-allowlist": WINS,
         MVX: ("check", "leak a pointer"),
     },
     "low-profile-jit-rop": {TIMER: WINS, IO: WINS, "mardu": AT_READ, HOOK: WINS},

@@ -13,6 +13,7 @@ from rewritelab.attacks.blind.target import PAGE, page_of
 from rewritelab.attacks.blind.territory import Territory
 from rewritelab.attacks.expectations import expectations
 from rewritelab.attacks.victims.doorman import DOORMAN
+from rewritelab.cells import defender
 from rewritelab.emu.capabilities import capabilities
 from rewritelab.emu.engine import find_engine
 from rewritelab.isa import ISAS, host_isa
@@ -34,6 +35,7 @@ SEARCH = "find a gadget that writes"
 
 ROW = {column: cell.verdict for (row, column), cell in expectations().items() if row == "brop"}
 BEATEN = [defense for defense, verdict in ROW.items() if verdict == "succeeded"]
+CALL_GUARDS = ["syscall-allowlist", "bastion", "bastion:from=binary"]
 CHECKED = ["shadow-stack", "mardu"]
 DIVERGING = [defense for defense in ROW if "mvx" in defense]
 OUT_OF_REACH = [defense for defense in ROW if defense not in (*BEATEN, *CHECKED, *DIVERGING)]
@@ -49,7 +51,7 @@ def judged(isa, defense, level="-O2", engine="unicorn", seed=1, budget=BROP.budg
     return judge_attack(
         replace(BROP, budget=budget),
         built(DOORMAN, isa, level),
-        defended_by(defense),
+        defender(parse_defense(defense), DOORMAN, isa, [level]),
         find_engine(engine),
         seed=seed,
         needs=parse_defense(defense).needs,
@@ -68,8 +70,15 @@ def assert_as_expected(outcome, defense):
     assert (outcome.cause.kind, outcome.failed_step) == expected, outcome
 
 
-@pytest.mark.parametrize("defense", [*BEATEN, *CHECKED, *DIVERGING])
+@pytest.mark.parametrize(
+    "defense", [each for each in (*BEATEN, *CHECKED, *DIVERGING) if each not in CALL_GUARDS]
+)
 def test_the_row(isa, defense):
+    assert_as_expected(judged(isa, defense), defense)
+
+
+@pytest.mark.parametrize(("defense", "isa"), [*zip(CALL_GUARDS, ISAS, strict=True)], ids=str)
+def test_the_row_where_system_calls_are_guarded(defense, isa):
     assert_as_expected(judged(isa, defense), defense)
 
 
