@@ -19,6 +19,8 @@ struct Spill {
 
 struct Spilling {
   Spill (*decode)(const Instruction& instruction);
+  // By how many bits it shifts its source left, or 0. Null where no frame's size is made that way.
+  int (*left_shift)(const Instruction& instruction) = nullptr;
   int32_t red_zone;  // the bytes below the stack pointer that signals leave alone
   Register second_syscall_argument;
   uint8_t stack_pointer_column, frame_pointer_column;  // DWARF's numbers for them

@@ -37,9 +37,20 @@ Spill spill(const Instruction& instruction) {
   }
 }
 
+// libgcc's helpers for -msave-restore do so.
+int left_shift(const Instruction& instruction) {
+  if (instruction.size == 4) {
+    const auto word = load<uint32_t>(instruction.bytes);
+    return (word & 0xfc00707f) == 0x1013 ? static_cast<int>(bits(word, 25, 20)) : 0;
+  }
+  const uint32_t half = load<uint16_t>(instruction.bytes);
+  return (half & 0xe003) == 2 ? static_cast<int>(bit(half, 12) << 5 | bits(half, 6, 2)) : 0;
+}
+
 }  // namespace
 
 extern const Spilling kSpilling{.decode = spill,
+                                .left_shift = left_shift,
                                 .red_zone = 0,
                                 .second_syscall_argument = kA0 + 1,
                                 .stack_pointer_column = kSp,

@@ -35,10 +35,8 @@ class Follower {
     }
     constexpr int kMostPasses = 64;
     for (int pass = 0; pass < kMostPasses; ++pass) {
-      if (!try_blocks(Effort::kProven) && !try_blocks(Effort::kPlausible) &&
-          !try_blocks(Effort::kDesperate)) {
-        break;
-      }
+      const auto enters = [&](Effort effort) { return try_blocks(effort); };
+      if (std::ranges::none_of(kEfforts, enters)) break;
     }
     return std::move(found_);
   }
@@ -51,15 +49,19 @@ class Follower {
     std::optional<FrameLayout> layout;
     std::optional<FrameLayout> after_call;  // if the call before it returns
   };
-  enum class Effort : uint8_t { kProven, kPlausible, kDesperate };
+  // Each is made only once those before it find nothing more.
+  enum class Effort : uint8_t { kProven, kFunctions, kPlausible, kDesperate };
+  static constexpr std::array kEfforts{Effort::kProven, Effort::kFunctions, Effort::kPlausible,
+                                       Effort::kDesperate};
   enum class Fit : uint8_t { kWrong, kOpen, kRight };
 
   void find_blocks() {
     for (Index index = 0; index < listing_.size(); ++index) {
       const Slot& slot = listing_[index];
       if (slot.target != kNoIndex && slot.has(kReached)) block_at_[slot.target] = 0;
+      if (slot.flow == Flow::kIndirectJump && slot.has(kReached)) indirect_jumps_.push_back(index);
       if (slot.has(kWaysIn)) block_at_[index] = 0;
-      if (slot.falls_through() && !slot.has(kDeadEnd)) continue;
+      if (slot.falls_through() && !slot.has(kDeadEnd) && slot.flow != Flow::kTrap) continue;
       const Index orphan = listing_.skip_padding(listing_.next(index));
       if (orphan != kNoIndex) block_at_[orphan] = 0;
     }
@@ -114,8 +116,8 @@ class Follower {
     // Go's check for room on the stack and musl's sigsetjmp get their return address back in ways
     // of their own, and then jump to an entry.
     const bool lost = layout.stack == entry_.stack &&
- layout.return_address.slot == FrameLayout::kNoSlot &&
- (layout.return_address.registers & entry_.return_address.registers) == 0;
+                      layout.return_address.slot == FrameLayout::kNoSlot &&
+                      (layout.return_address.registers & entry_.return_address.registers) == 0;
     const bool enters = lost || (listing_[target].has(kStart) && has_left_frame(layout));
     merge(target, enters && is_jump && !layout.outermost ? entry_ : layout);
   }
@@ -167,6 +169,13 @@ class Follower {
     }
     for (size_t count = 0; count < kMost && after != jumps.end(); ++count) add(after++->second);
     return layouts;
+  }
+
+  // Whether no path has come yet to the jump that is likeliest to lead to `index`.
+  bool awaits_dispatch(const Function& function, Index index) const {
+    const auto after = std::ranges::lower_bound(indirect_jumps_, index);
+    return after != indirect_jumps_.begin() && function.holds(after[-1]) &&
+           !dispatches_[module_.number_of(function)].contains(after[-1]);
   }
 
   Fit fit_at_return(const FrameLayout& layout) const {
@@ -244,9 +253,11 @@ class Follower {
     if (block.after_call && !(slot.has(kStart) && function->described)) {
       layouts.push_back(*block.after_call);
     }
-    if (block.layout
-            ? pointed_at
-            : apart && (pointed_at || !slot.has(kBranchTarget) || effort == Effort::kDesperate)) {
+    const bool may_be_case =
+        apart && (pointed_at || !slot.has(kBranchTarget) || effort == Effort::kDesperate);
+    if (block.layout ? pointed_at
+                     : may_be_case && (effort == Effort::kProven ||
+                                       !awaits_dispatch(*function, block.begin))) {
       for (const FrameLayout& layout : dispatched_to(*function, block.begin)) {
         // With no frame, the jump may be a tail call, and this the rest of an exception's handler.
         if (pointed_at || !slot.has(kBranchTarget) || !has_left_frame(layout)) {
@@ -285,12 +296,29 @@ class Follower {
 
   const FrameLayout* best_of(const std::vector<FrameLayout>& layouts, Index index, Effort effort) {
     const FrameLayout* plausible = nullptr;
+    bool ambiguous = false;
     for (const FrameLayout& layout : layouts) {
       const Fit verdict = fit(index, layout);
       if (verdict == Fit::kRight) return &layout;
-      if (verdict == Fit::kOpen && plausible == nullptr) plausible = &layout;
+      if (verdict == Fit::kWrong) continue;
+      if (plausible == nullptr) plausible = &layout;
+      ambiguous |= !plausible->is_like(layout) && *plausible != layout;
     }
-    return effort == Effort::kProven ? nullptr : plausible;
+    if (plausible == nullptr || effort == Effort::kProven) return nullptr;
+    if (*plausible == entry_ && (listing_[index].has(kStart) || builds_frame(index)))
+      return plausible;
+    return effort == Effort::kFunctions || ambiguous ? nullptr : plausible;
+  }
+
+  // Whether the straight run from `index` saves a register that a function is entered with.
+  bool builds_frame(Index index) const {
+    FrameStepper stepper(listing_, entry_);
+    for (; index != kNoIndex; index = listing_.next(index)) {
+      if (listing_[index].flow != Flow::kNext && !stepper.calls_helper(index)) break;
+      stepper.step(index);
+    }
+    return stepper.layout.return_address.slot != entry_.return_address.slot ||
+           stepper.layout.frame_pointer.slot != FrameLayout::kNoSlot;
   }
 
   const Module& module_;
@@ -301,7 +329,7 @@ class Follower {
   std::vector<Index> block_at_;                    // by slot
   std::vector<Block> blocks_;
   std::vector<std::map<Index, FrameLayout>> dispatches_;  // by function, then by indirect jump
-  std::vector<Index> pending_;
+  std::vector<Index> indirect_jumps_, pending_;
 };
 
 }  // namespace

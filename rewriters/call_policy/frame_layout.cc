@@ -129,7 +129,11 @@ std::optional<int64_t> FrameStepper::new_constant(const Instruction& instruction
     return instruction.immediate;
   }
   const auto source = constant(instruction.source);
-  if (instruction.operation != Operation::kAddImmediate || !source) return std::nullopt;
+  if (!source) return std::nullopt;
+  if (const int shift = spilling_.left_shift ? spilling_.left_shift(instruction) : 0) {
+    return static_cast<int64_t>(static_cast<uint64_t>(*source) << shift);
+  }
+  if (instruction.operation != Operation::kAddImmediate) return std::nullopt;
   return static_cast<int64_t>(static_cast<uint64_t>(*source) + instruction.immediate);
 }
 

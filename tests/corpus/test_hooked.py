@@ -9,6 +9,7 @@ import pytest
 from rewritelab.emu.engine import find_engine
 from rewritelab.emu.guest import FIXED_ENVIRONMENT, Guest, Limits
 from rewritelab.isa.elf import read_elf
+from rewritelab.isa.sysroots import HOST_ROOT
 from rewritelab.oracles.verification import verify_defense
 from tests.corpus.inputs import write_inputs
 from tests.corpus.test_corpus import FULL, csmith_program, debian_guest, each_command
@@ -22,8 +23,8 @@ from tests.support.toolchains import with_local_loader
 GO = Path(__file__).with_name("goroutines.go")
 
 
-def judged(engine, guest, stdin=b""):
-    result = verify_defense(find_engine(engine), guest, "syscall-hook", stdin)
+def judged(engine, guest, stdin=b"", defense="syscall-hook"):
+    result = verify_defense(find_engine(engine), guest, defense, stdin)
     said = result.rewritten and result.rewritten.stderr
     assert result.verdict == "equivalent", (result.reason, result.divergence, said)
     assert result.original.status == 0, result.original.stderr
@@ -34,17 +35,33 @@ def judged(engine, guest, stdin=b""):
     return result
 
 
+def past_the_loader(engine, guest):
+    """The native engine would run the sysroot's loader as a command, before the hook."""
+    if engine != "native" or guest.sysroot in (None, HOST_ROOT):
+        return guest
+    elf = read_elf(guest.program)
+    if not elf.interpreter:
+        return guest
+    program = with_local_loader(guest.program, guest.sysroot, guest.directory)
+    libraries = {"LD_LIBRARY_PATH": str(guest.sysroot / "usr/lib" / elf.isa.triple)}
+    guest = replace(guest, known_as=guest.program, environment={**FIXED_ENVIRONMENT, **libraries})
+    return replace(guest, program=program, sysroot=None)
+
+
+def goroutines(isa, stripped):
+    def build(folder):
+        compile_go(isa, folder / "symbols", GO)
+        strip = [f"{isa.triple}-strip", "-o", folder / "stripped", folder / "symbols"]
+        subprocess.run(strip, check=True)
+
+    folder = cached("guests", (isa.name, GO.read_bytes()), build)
+    return folder / ("stripped" if stripped else "symbols")
+
+
 @every_engine
 @each_command
 def test_debian(package, command, engine, isa, tmp_path):
-    guest = debian_guest(package, command, isa, tmp_path)
-    if engine == "native":
-        # The engine would run the sysroot's loader as a command, before the hook.
-        program = with_local_loader(guest.program, guest.sysroot, tmp_path)
-        libraries = {"LD_LIBRARY_PATH": str(guest.sysroot / "usr/lib" / isa.triple)}
-        environment = {**FIXED_ENVIRONMENT, **libraries}
-        guest = replace(guest, known_as=guest.program, environment=environment)
-        guest = replace(guest, program=program, sysroot=None)
+    guest = past_the_loader(engine, debian_guest(package, command, isa, tmp_path))
     judged(engine, guest, write_inputs(tmp_path))
 
 
@@ -66,15 +83,9 @@ def test_debians_stripped_static_go(engine, isa, tmp_path):
 @every_engine
 @pytest.mark.parametrize("stripped", [False, True], ids=["symbols", "stripped"])
 def test_goroutines_preemption_and_exec(stripped, engine, isa, tmp_path):
-    def build(folder):
-        compile_go(isa, folder / "symbols", GO)
-        strip = [f"{isa.triple}-strip", "-o", folder / "stripped", folder / "symbols"]
-        subprocess.run(strip, check=True)
-
-    folder = cached("guests", (isa.name, GO.read_bytes()), build)
     # qemu-user executes none but the host's programs.
     child = ("/bin/echo", "2100000") if engine == "qemu" else ("/proc/self/exe",)
-    program = folder / ("stripped" if stripped else "symbols")
+    program = goroutines(isa, stripped)
     result = judged(engine, Guest(program, child, directory=tmp_path, limits=Limits(120)))
     assert b"the child said: 2100000" in result.rewritten.stdout
 

@@ -10,6 +10,11 @@ from tests.support.rewriting import assert_passes, engines_for, rewriting_defens
 from tests.support.toolchains import GUESTS
 
 SOURCE = GUESTS / "rewriting/panics.rs"
+BUILDS = [
+    "-Copt-level=0 -Cstrip=debuginfo",
+    "-Copt-level=3 -Cstrip=symbols -Clto",
+    "-Copt-level=s -Cstrip=symbols -Crelocation-model=static -Ctarget-feature=+crt-static",
+]
 
 
 def compiled(isa, options):
@@ -25,14 +30,7 @@ def compiled(isa, options):
 
 @pytest.mark.full
 @pytest.mark.parametrize("defense", rewriting_defenses())
-@pytest.mark.parametrize(
-    "options",
-    [
-        "-Copt-level=0 -Cstrip=debuginfo",
-        "-Copt-level=3 -Cstrip=symbols -Clto",
-        "-Copt-level=s -Cstrip=symbols -Crelocation-model=static -Ctarget-feature=+crt-static",
-    ],
-)
+@pytest.mark.parametrize("options", BUILDS)
 def test_panics_threads_and_backtraces(options, defense, isa, tmp_path):
     output = rewritten(compiled(isa, options), defense, tmp_path)
     for engine in engines_for(isa):
