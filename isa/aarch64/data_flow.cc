@@ -80,6 +80,10 @@ RegisterSet unnamed_results(uint32_t word) {
     if (form == 3 && bit(word, 24)) return rt | rs | base;
     return form == 7 && !bit(word, 24) && bit(word, 21) && bit(word, 10) ? rt | base : 0;
   }
+  // add and sub of an extended register, addg and subg: number 31 is the stack pointer.
+  if ((word & 0x3fe00000) == 0x0b200000 || (word & 0xbfc00000) == 0x91800000) {
+    return set_of(bits(word, 4, 0));
+  }
   const bool from_vector = (word & 0x5f20fc00) == 0x1e200000 || (word & 0x5f200000) == 0x1e000000 ||
                            (word & 0xbfe0ec00) == 0x0e002c00;
   return group == 0 || group == 2 || from_vector ? rt : 0;

@@ -38,6 +38,7 @@ RegisterSet implicit_results(const Fields& f, const Instruction& instruction) {
   if (f.map != 1) return named;
   if (is_among(f.opcode, "\x01\x31\x33\xa2\xb0\xb1\xc7"))
     return named | kA | kC | kD | set_of(kRbx);
+  if (f.opcode == 0xc0) return named | kA | kC | kD | set_of(kRbx);  // xadd, perhaps of `ah`
   if (f.opcode == 0x7e) return f.repeat ? 0 : set_of(f.rm);
   const bool only_reads = is_among(f.opcode, "\x0d\x18\x2a\x6e\xa3\xc4") ||
                           (!f.vector && f.opcode >> 4 == 9);  // setcc, to memory

@@ -44,6 +44,20 @@ class Judge {
     return reading;
   }
 
+  // The names of the registers that an instruction writes, its implicit results among them.
+  std::vector<std::string> written(ByteView bytes) const {
+    cs_option(handle_, CS_OPT_DETAIL, CS_OPT_ON);
+    cs_insn* found = nullptr;
+    std::vector<std::string> names;
+    if (cs_disasm(handle_, bytes.data(), bytes.size(), 0, 1, &found) == 0) return names;
+    cs_regs reads, writes;
+    uint8_t read_count = 0, write_count = 0;
+    cs_regs_access(handle_, found, reads, &read_count, writes, &write_count);
+    for (const uint16_t id : std::span(writes, write_count)) names.emplace_back(cs_reg_name(handle_, id));
+    cs_free(found, 1);
+    return names;
+  }
+
   uint64_t target(const Reading& reading, uint64_t address) const {
     return reading.last_number() + (architecture.elf_machine == EM_RISCV ? address : 0);
   }
