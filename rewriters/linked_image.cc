@@ -15,6 +15,13 @@ LinkedImage::LinkedImage(const isa::Elf& elf) {
   if (elf.header().e_entry == 0 || elf.header().e_entry >= code.size()) {
     throw BadInput("it has no entry point");
   }
+  // musl's loader gives its heap the rest of each writable page, which a seal would then cover.
+  if (data_address != 0) {
+    const uint64_t slack = data_address % architecture.largest_page_size;
+    data.insert(data.begin(), slack, 0);
+    data_address -= slack;
+    end = align_up(end, architecture.largest_page_size);
+  }
   relocations = elf.dynamic_value(DT_RELA).value_or(0);
   relocations_end = relocations + elf.dynamic_value(DT_RELASZ).value_or(0);
   const ByteView table = elf.bytes_at(relocations);
