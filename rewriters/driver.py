@@ -45,7 +45,7 @@ def rewrite(program: Path, defense: str, output: Path, *, sysroot: Path | None =
 
 
 def warm_up(spec: Spec, isa: Isa) -> None:
-    """Compiles the guest code that a first rewrite would, for the sake of processes forked later."""
+    """Compiles the guest code that a first rewrite would, for processes that are forked later."""
     for layer in spec.layers:
         if layer.defense.name == HOOK:
             prepare_hook(layer.options, isa)

@@ -52,6 +52,8 @@ def command(
     options.check_json_path(json_path, [program])
     if json_path not in (None, STDOUT) and Path(json_path or "").resolve() == output.resolve():
         raise BadInput(f"{output}: is both the output and the JSON file; choose two paths")
+    if "from=source" in defense:
+        raise BadInput(f"{program}: is no source; leave from=source out, or use `rewritelab build`")
     if policy_path is not None:
         _check_policy_path(policy_path, defense, [program, output], json_path)
     report = rewrite(program, defense, output, sysroot=sysroot)

@@ -1,1 +1,1 @@
-"""What a program may ask of the kernel, from its binaries: the base of the allowlist and bastion."""
+"""What a program may ask of the kernel, by its binaries. The allowlist and bastion rest on it."""

@@ -33,7 +33,7 @@ class Callers:
             ENTERED_INDIRECTLY: indirect,
             ENTERED_FROM_OUTSIDE: graph.after(reach.taken_anywhere | exported, TAILS),
             JUMPS_INDIRECTLY: jumping,
-            STARTS_PROGRAM: graph.after(graph.flagged(graphs.ENTRY), TAILS),
+            STARTS_PROGRAM: _first_frames(graph),
             BINDS_LAZILY: in_loader & graph.flagged(graphs.JUMPS_INDIRECTLY),
             CROSSES_MODULES: graph.before(graph.flagged(graphs.IS_NAME), TAILS),
         }
@@ -70,6 +70,15 @@ class Callers:
                     rows[edge.target] = row
                     pending.append(edge.target)
         return {target: row for target, row in rows.items() if self._graph.homes[target] >= 0}
+
+
+def _first_frames(graph: graphs.Graph) -> set[int]:
+    """They run with whatever return address the program was started with. musl jumps to the last
+    of them through a pointer."""
+    first = graph.after(graph.flagged(graphs.ENTRY), TAILS)
+    jumping = (node for node in first if graph.flags[node] & graphs.JUMPS_INDIRECTLY)
+    edges = (edge for node in jumping for edge in graph.outgoing.get(node, ()))
+    return first | graph.after([edge.target for edge in edges if edge.kind == Kind.TAKES], TAILS)
 
 
 def _may_make(site: Site, calls: int) -> bool:

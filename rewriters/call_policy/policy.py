@@ -10,7 +10,6 @@ from rewritelab.rewriters.call_policy.calls import argument_counts, call_numbers
 from rewritelab.rewriters.call_policy.derivation import Rules
 from rewritelab.rewriters.call_policy.graph import IS_NAME, IS_STUB, Edge, Kind
 from rewritelab.rewriters.call_policy.reach import TAILS, Reach
-
 from rewritelab.rewriters.call_policy.values import (
     ADDRESS,
     CONSTANT,

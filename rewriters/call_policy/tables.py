@@ -3,7 +3,6 @@
 import struct
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-
 from typing import Generic, TypeVar
 
 from rewritelab.isa.elf import ElfFile, parse_elf
@@ -152,6 +151,7 @@ class _Writer:
         elf = parse_elf(module.moved, module.elf.path) if module.moved else module.elf
         code = [segment for segment in elf.segments if segment.executable] or elf.segments
         begin, end = code[0].address, code[-1].address + code[-1].size
+        added = max(each.address + each.size for each in module.elf.segments) - begin
         copies = _engine.moved_sites(module.moved) if module.moved else []
 
         def with_copies(records: Iterable[tuple[int, ...]]) -> list[tuple[int, ...]]:
@@ -167,7 +167,7 @@ class _Writer:
         ]
         taken = graph.taken_addresses[number] if self._callers else ()
         return (
-            *(begin, end, code[0].offset, *_proof(elf), self._say(module.name), 0),
+            *(begin, end, code[0].offset, *_proof(elf), self._say(module.name), added),
             *self._table(_PLACE.format, with_copies(places)),
             *self._table("<II", with_copies(open_sites)),
             *self._table("<I", [(address - begin,) for address in taken]),

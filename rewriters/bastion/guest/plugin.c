@@ -43,11 +43,10 @@ __attribute__((noinline)) static void check(const struct rewritelab_call* call) 
   if (!check_call(&inside.suspect, &verdict)) rewritelab_stop(verdict.line);
 }
 
-// Kernels ignore a number's upper half, and some take one high bit to mean a second table of calls.
+// Some kernels take one high bit to mean a second table, with most of the same calls.
 static int is_disguised(unsigned long number) {
   enum { SECOND_TABLE = 1 << 30 };
-  return number >= CALL_NUMBERS &&
-         ((uint32_t)number < CALL_NUMBERS || (uint32_t)number - SECOND_TABLE < 2 * CALL_NUMBERS);
+  return number - SECOND_TABLE < 2UL * CALL_NUMBERS;
 }
 
 long rewritelab_on_call(struct rewritelab_call* call) {

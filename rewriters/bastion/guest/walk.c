@@ -58,6 +58,7 @@ static int may_follow_pointer(const struct suspect* suspect, uintptr_t pc) {
   const struct region* region = region_at(suspect->space, pc);
   const struct module* module = module_of(suspect->policy, region);
   if (module == NULL) return region != NULL || is_foreign(suspect->space, pc - 1);
+  if (pc - region->begin >= module->added) return 1;
   return find_record(suspect->policy, module->taken, sizeof(uint32_t), pc - region->begin) != NULL;
 }
 

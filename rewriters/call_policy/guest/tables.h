@@ -73,7 +73,7 @@ struct module {
   // A mapped file is this module if that stretch of it has this hash.
   uint64_t proof_offset, proof_size, proof_hash;
   uint32_t name;    // its soname
-  uint32_t unused;  // keeps the size a multiple of eight
+  uint32_t added;  // the offset from which the code is another defense's
   struct table places;
   struct table open_sites;
   struct table taken;  // the offsets that it has pointers to; a new context returns to one
