@@ -11,7 +11,7 @@ import importlib.util
 import os
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -31,6 +31,19 @@ _FREESTANDING_FLAGS = (
     "-ffunction-sections",
     "-fasynchronous-unwind-tables",
     "-Wno-unused-command-line-argument",
+)
+_UNOPTIMIZED_FLAGS = (
+    "-S",
+    "-emit-llvm",
+    "-Xclang",
+    "-disable-llvm-passes",
+    "-gline-tables-only",
+    "-fno-discard-value-names",
+    "-Wno-pragma-clang-attribute",
+    "-Wno-unused-command-line-argument",
+)
+_MARK_FIELDS = (
+    '#pragma clang attribute fields.push(__attribute__((annotate(""))), apply_to=field)\n'
 )
 _LINKER_FLAGS = (
     "-static",
@@ -69,24 +82,36 @@ def compile_program(
     libc: bool = False,
     flags: Sequence[str] = (),
     frame: Frame | None = None,
+    code: Mapping[Path, str] | None = None,
+    objects: Sequence[bytes] = (),
 ) -> Compiled:
-    """Compiles at -O2 unless `flags` say otherwise. With `libc`, links musl."""
+    """Compiles at -O2 unless `flags` say otherwise. With `libc`, links musl.
+
+    `code` is LLVM's text to use in place of some of the sources. `objects` are linked in as well.
+    """
     _check_sources(sources)
     with tempfile.TemporaryDirectory(prefix="rewritelab-") as folder:
         output = Path(folder, "program")
         command = _compiler(isa, libc, flags, frame)
         inputs = _inputs(sources, isa, libc, frame)
+        for n, source in enumerate(inputs):
+            if code and source in code:
+                inputs[n] = Path(folder, f"{n}.ll")
+                inputs[n].write_text(code[source], errors="surrogateescape")
+        ready = [Path(folder, f"ready-{n}.o") for n in range(len(objects))]
+        for path, data in zip(ready, objects, strict=True):
+            path.write_bytes(data)
         entry = ["-e", frame.entry] if frame else []
         if libc:
             linking = ["-static", "-pie", *(f"-Wl,{word}" for word in entry)]
-            said = [_zig(*command, *linking, *map(_operand, inputs), "-o", output)]
+            said = [_zig(*command, *linking, *map(_operand, inputs), *ready, "-o", output)]
         else:
-            objects = [Path(folder, f"{n}-{source.stem}.o") for n, source in enumerate(inputs)]
+            made = [Path(folder, f"{n}-{source.stem}.o") for n, source in enumerate(inputs)]
             said = [
                 _zig(*command, "-c", _operand(source), "-o", target)
-                for source, target in zip(inputs, objects, strict=True)
+                for source, target in zip(inputs, made, strict=True)
             ]
-            said.append(_zig("ld.lld", *_LINKER_FLAGS, *entry, *objects, "-o", output))
+            said.append(_zig("ld.lld", *_LINKER_FLAGS, *entry, *made, *ready, "-o", output))
         program = output.read_bytes()
     elf = parse_elf(program, sources[0])
     if not libc and (elf.section(".tdata") or elf.section(".tbss")):
@@ -107,22 +132,61 @@ def cached_program(
     The key is the preprocessed text, so a changed header counts. Entries appear in one step:
     runs that race do the same work twice, and need no lock.
     """
+    path = cache_entry(sources, isa, libc=libc, flags=flags, frame=frame)
+    if not path.exists():
+        program = compile_program(sources, isa, libc=libc, flags=flags, frame=frame).program
+        write_file(path, program, executable=True)
+    return path
+
+
+def cache_entry(
+    sources: Sequence[Path],
+    isa: Isa,
+    *,
+    libc: bool = False,
+    flags: Sequence[str] = (),
+    frame: Frame | None = None,
+    treatment: bytes = b"",
+) -> Path:
+    """Where the program belongs. With a `treatment`, the files' names and lines count too."""
     _check_sources(sources)
     inputs = _inputs(sources, isa, libc, frame)
     command = _compiler(isa, libc, flags, frame)
-    key = hashlib.sha256(Path(__file__).read_bytes())
+    key = hashlib.sha256(Path(__file__).read_bytes() + treatment)
     # Folders of headers show in the preprocessed text, and differ from one install to the next.
     framing = frame and (frame.entry, [flag for flag in frame.flags if flag.startswith("-")])
     version = importlib.metadata.version("ziglang")
     key.update(repr((version, isa.name, libc, [*flags], framing)).encode())
     for source in inputs:
         key.update(hashlib.sha256(read_file(source)).digest())
-    key.update(_zig(*command, "-E", "-P", *map(_operand, inputs)).stdout)
-    path = _cache_folder("programs") / f"{sources[0].stem}-{isa}-{key.hexdigest()[:24]}"
-    if not path.exists():
-        program = compile_program(sources, isa, libc=libc, flags=flags, frame=frame).program
-        write_file(path, program, executable=True)
-    return path
+    marks = () if treatment else ("-P",)
+    key.update(_zig(*command, "-E", *marks, *map(_operand, inputs)).stdout)
+    return _cache_folder("programs") / f"{sources[0].stem}-{isa}-{key.hexdigest()[:24]}"
+
+
+def compile_object(source: Path, isa: Isa, *, flags: Sequence[str] = ()) -> bytes:
+    """Freestanding code, which suits a program with a C library too."""
+    return _zig(*_compiler(isa, False, flags, None), "-c", _operand(source), "-o", "-").stdout
+
+
+def unoptimized_code(
+    source: Path, isa: Isa, *, libc: bool = False, flags: Sequence[str] = ()
+) -> tuple[str, str]:
+    """LLVM's text as the optimizer would get it, with lines and names; and the warnings.
+
+    Each use of a struct's field is marked by a call to llvm.ptr.annotation. Otherwise the first
+    field of a global would look just like the whole of it.
+    """
+    with tempfile.TemporaryDirectory(prefix="rewritelab-") as folder:
+        marking, output = Path(folder, "marking.h"), Path(folder, "code.ll")
+        marking.write_text(_MARK_FIELDS)
+        ending = Path(folder, "ending.c")
+        ending.write_text("#pragma clang attribute fields.pop\n")
+        files = ("-include", marking, "-include", source.absolute(), ending)
+        run = _zig(*_compiler(isa, libc, flags, None), *_UNOPTIMIZED_FLAGS, *files, "-o", output)
+        text = output.read_text(errors="surrogateescape")
+    lines = run.stderr.decode(errors="replace").splitlines(keepends=True)
+    return text, "".join(line for line in lines if "included from <built-in>" not in line)
 
 
 def library_headers(isa: Isa) -> list[Path]:

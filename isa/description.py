@@ -32,6 +32,12 @@ class Isa:
     """Keep a compiler from floating-point and vector registers."""
     kernel_headers: str = ""
     """The name of its folder among the compiler's copies of Linux's headers."""
+    syscall_mnemonic: str = ""
+    register_spellings: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """Other names by which inline assembly knows the registers of a system call."""
+
+    def register_named(self, name: str) -> str:
+        return self.register_spellings.get(name, name)
 
     @property
     def triple(self) -> str:

@@ -19,4 +19,6 @@ ISA = Isa(
     syscall_numbers={"read": 63, "write": 64, "exit_group": 94},
     general_registers_flags=("-mgeneral-regs-only", "-mno-outline-atomics"),
     kernel_headers="aarch64-linux-any",
+    syscall_mnemonic="svc",
+    register_spellings={f"w{n}": f"x{n}" for n in range(9)},
 )

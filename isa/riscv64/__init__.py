@@ -20,4 +20,6 @@ ISA = Isa(
     frame_pointer_bias=16,
     general_registers_flags=("-march=rv64imac", "-mabi=lp64"),
     kernel_headers="riscv-linux-any",
+    syscall_mnemonic="ecall",
+    register_spellings={f"x{10 + n}": f"a{n}" for n in range(8)},
 )

@@ -19,4 +19,9 @@ ISA = Isa(
     syscall_numbers={"read": 0, "write": 1, "exit_group": 231},
     general_registers_flags=("-mgeneral-regs-only",),
     kernel_headers="x86-linux-any",
+    syscall_mnemonic="syscall",
+    register_spellings={
+        **{f"{size}{name}": f"r{name}" for name in ("ax", "di", "si", "dx") for size in ("", "e")},
+        **{f"{name}d": name for name in ("r8", "r9", "r10")},
+    },
 )
