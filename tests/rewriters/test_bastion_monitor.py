@@ -12,19 +12,21 @@ import pytest
 
 from rewritelab.emu.engine import find_engine
 from rewritelab.emu.guest import Guest
-from rewritelab.isa import ISAS, host_isa
+from rewritelab.isa import ISAS, find_isa, host_isa
 from rewritelab.isa.elf import read_elf
 from rewritelab.oracles.verification import verify, verify_defense
 from rewritelab.rewriters import rewrite
 from tests.support.guests import assert_passes
+from tests.support.machines import boot
 from tests.support.plugins import run_hooked
-from tests.support.toolchains import compile_guest
+from tests.support.toolchains import compile_guest, cross_sysroot
 
 SPEC = "bastion:monitor=ptrace"
 CANNOT_RUN = b"rewritelab cannot run this program: bastion:monitor=ptrace: "
 STOPPED = b"rewritelab: CHECK: bastion: call-type: fchmodat: "
 # Only on x86_64 can the monitor undo what such a signal does to a traced thread.
-LEFT_OUT = () if host_isa().name == "x86_64" else ("-an_ignored_signal_interrupts_nothing",)
+X86_ONLY = "-an_ignored_signal_interrupts_nothing"
+LEFT_OUT = () if host_isa().name == "x86_64" else (X86_ONLY,)
 
 
 @pytest.fixture(scope="module")
@@ -126,6 +128,22 @@ def test_it_cannot_hide_its_memory_from_a_monitor_without_privileges(watched, tm
     assert result.returncode == 127 and result.stderr.startswith(CANNOT_RUN + b"it has closed")
 
 
+def test_it_does_not_go_on_with_another_version_of_a_library(tmp_path):
+    def library(*flags):
+        flags = (*flags, "-Wl,-soname,library.so")
+        built = compile_guest("hooking/library.c", host_isa(), link="shared", flags=flags)
+        return shutil.copy(built, tmp_path / "library.so")
+
+    linking = ["-Wl,--no-as-needed,-rpath,$ORIGIN", library("-O2"), "-o", tmp_path / "program"]
+    subprocess.run(["cc", "-xc", "-", "-xnone", *linking], input=b"int main() {}", check=True)
+    rewrite(tmp_path / "program", SPEC, tmp_path / "guarded")
+    assert run("./guarded", folder=tmp_path).returncode == 0
+    library("-O0")
+    result = run("./guarded", folder=tmp_path)
+    assert result.returncode == 127 and result.stderr.startswith(CANNOT_RUN)
+    assert result.stderr.endswith(b"another version of library.so\n")
+
+
 @pytest.mark.parametrize("source", ["signals.c", "threads.c", "processes.c", "executing.c"])
 def test_guests_that_check_the_kernel_pass(source, tmp_path):
     rewrite(compile_guest(source, host_isa()), SPEC, tmp_path / "guest")
@@ -159,3 +177,27 @@ def test_real_programs_are_equivalent(name, arguments):
     guest = Guest(Path(shutil.which(name)), arguments)
     result = verify_defense(find_engine("native"), guest, SPEC, lines)
     assert result.verdict == "equivalent", result.reason
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["aarch64", "riscv64"])
+def test_on_the_kernels_of_the_other_isas_and_under_yama(name, tmp_path):
+    isa = find_isa(name)
+    root = cross_sysroot(isa)
+    libraries = [*root.glob("lib/ld-linux*"), *root.glob("lib/lib[cm].so.6")]
+    files = {f"lib/{library.name}": library for library in libraries}
+    for link in ("static", "pie"):
+        files["work/unprotected"] = compile_guest("monitoring/watched.c", isa, link=link)
+        files[link] = tmp_path / link
+        rewrite(files["work/unprotected"], SPEC, files[link], sysroot=root)
+    script = f"""
+        echo 1 >/proc/sys/kernel/yama/ptrace_scope
+        /static {X86_ONLY}; echo static: $?; /busybox rm mark
+        /busybox su user -c '/pie {X86_ONLY}; echo dynamic: $?'
+        echo 2 >/proc/sys/kernel/yama/ptrace_scope
+        /busybox su user -c '/pie; echo forbidden: $?'
+    """
+    console = boot(isa, files, script, tmp_path)
+    for line in ("ok\nstatic: 0\n", "ok\ndynamic: 0\n", "ptrace_scope is above 1\nforbidden: 127"):
+        assert line in console, console
+    assert console.count(STOPPED.decode()) == 10

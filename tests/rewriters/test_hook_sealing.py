@@ -37,6 +37,12 @@ def test_the_same_writes_break_a_plugin_that_is_not_sealed(case, tmp_path):
     assert run_hooked("native", program, case).status != 0
 
 
+def test_a_plugin_has_no_function_for_any_call_unless_it_uses_one(isa):
+    plugin = read_elf(cached_plugin([GUESTS / "hooking/sealing.c"], isa))
+    names = plugin.contents(plugin.section(".strtab")).split(b"\0")
+    assert b"rewritelab_on_call" in names and b"rewritelab_syscall" not in names
+
+
 def test_generated_code_is_patched_under_a_seal(tmp_path):
     program = protected("changing_code.c", host_isa(), tmp_path, sealed="yes")
     assert_prints(run_hooked("native", program), "ok\n")

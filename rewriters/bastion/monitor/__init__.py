@@ -28,7 +28,7 @@ def add_monitor(original: bytes, moved: bytes | None, policy: bytes, isa: Isa, s
 
 @cache
 def monitor_image(isa: Isa) -> bytes:
-    """Compiled at its first use. The C library's headers are there for their constants and structures."""
+    """Compiled at its first use. The C library's headers give only constants and structures."""
     shared = (*(_ROOT / name for name in _SHARED), _ROOT / "isa" / isa.name / "launcher.S")
     headers = [word for each in compiler.library_headers(isa) for word in ("-isystem", str(each))]
     flags = (*isa.general_registers_flags, *headers, "-idirafter", str(_ROOT))

@@ -35,7 +35,7 @@ static struct answer asked(void) {
 static uintptr_t way_back;
 static void note_way_back(int signal) {
   (void)signal;
-  way_back = (uintptr_t)__builtin_return_address(0);
+  way_back = (uintptr_t)__builtin_return_address(0);  // NOLINT(bugprone-signal-handler)
 }
 
 CASE(services) {
