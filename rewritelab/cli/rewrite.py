@@ -120,7 +120,9 @@ def _as_json(module: RewrittenModule, source: ElfFile, defense: str) -> dict[str
 def _describe(module: RewrittenModule, source: ElfFile) -> list[str]:
     functions, defense = module.manifest.functions, module.manifest.defense
     left = _left(module, source)
-    if lists_sites(module.manifest):
+    if lists_sites(module.manifest) and "monitor=ptrace" in defense:
+        lines = [f"{module.output}: {defense} stops every sensitive call for a monitor process"]
+    elif lists_sites(module.manifest):
         count = f"{len(functions) - len(left)} of the program's {len(functions)} system-call sites"
         lines = [f"{module.output}: {defense} hooks {count}"]
         if source.interpreter:
