@@ -153,6 +153,8 @@ NB_MODULE(_engine, module) {
   module.def("call_graph", call_graph);
   module.def("moved_sites",
              [](const nb::bytes& data) { return moved_sites(isa::Elf(view_of(data))); });
+  module.def("returns_into_runtime",
+             [](const nb::bytes& data) { return returns_into_runtime(isa::Elf(view_of(data))); });
   module.def("is_go", [](const nb::bytes& data) { return is_go(isa::Elf(view_of(data))); });
   module.def("admit_whole", [](const nb::bytes& data) { admit_whole(isa::Elf(view_of(data))); });
   module.def("check_plugin", [](const nb::bytes& data) { check_plugin(isa::Elf(view_of(data))); });

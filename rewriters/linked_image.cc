@@ -9,8 +9,9 @@ constexpr uint64_t kLargest = uint64_t{1} << 29;
 
 LinkedImage::LinkedImage(const isa::Elf& elf) {
   const isa::Architecture& architecture = isa::architecture_of(elf.header().e_machine);
+  page_size_ = architecture.largest_page_size;
   for (const Elf64_Phdr& segment : elf.segments()) {
-    if (segment.p_type == PT_LOAD) add(elf, segment, architecture.largest_page_size);
+    if (segment.p_type == PT_LOAD) add(elf, segment);
   }
   if (elf.header().e_entry == 0 || elf.header().e_entry >= code.size()) {
     throw BadInput("it has no entry point");
@@ -37,12 +38,12 @@ LinkedImage::LinkedImage(const isa::Elf& elf) {
   }
 }
 
-void LinkedImage::add(const isa::Elf& elf, const Elf64_Phdr& segment, uint64_t page_size) {
+void LinkedImage::add(const isa::Elf& elf, const Elf64_Phdr& segment) {
   const bool writable = (segment.p_flags & PF_W) != 0;
   if (segment.p_vaddr > kLargest || segment.p_memsz > kLargest - segment.p_vaddr) {
     throw BadInput("it is larger than 512 MiB");
   }
-  if (segment.p_vaddr < (writable && data_address == 0 ? align_up(end, page_size) : end) ||
+  if (segment.p_vaddr < (writable && data_address == 0 ? align_up(end, page_size_) : end) ||
       (data_address != 0 && !writable)) {
     throw BadInput("its segments are out of order");
   }
@@ -57,9 +58,11 @@ void LinkedImage::add(const isa::Elf& elf, const Elf64_Phdr& segment, uint64_t p
 void LinkedImage::add_to(isa::ElfWriter& file, uint64_t base, const std::string& name) && {
   file.add_segment(".rewritelab.text." + name, base, PF_R | PF_X, std::move(code));
   if (data_address == 0) return;
-  const uint64_t zeros = end - data_address - data.size();
-  file.add_segment(".rewritelab.data." + name, base + data_address, PF_R | PF_W, std::move(data),
-                   zeros);
+  // musl's loader gives malloc the rest of a writable segment's pages, and these may get sealed.
+  const uint64_t begin = align_down(data_address, page_size_);
+  data.insert(data.begin(), data_address - begin, 0);
+  const uint64_t zeros = align_up(end, page_size_) - begin - data.size();
+  file.add_segment(".rewritelab.data." + name, base + begin, PF_R | PF_W, std::move(data), zeros);
 }
 
 }  // namespace rewritelab::rewriters

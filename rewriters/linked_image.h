@@ -16,7 +16,9 @@ struct LinkedImage {
   uint64_t relocations = 0, relocations_end = 0;
 
  private:
-  void add(const isa::Elf& elf, const Elf64_Phdr& segment, uint64_t page_size);
+  void add(const isa::Elf& elf, const Elf64_Phdr& segment);
+
+  uint64_t page_size_ = 0;
 };
 
 }  // namespace rewritelab::rewriters

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "rewriters/analysis/frame_state.h"
+#include "rewriters/analysis/reachability.h"
 
 namespace rewritelab::rewriters {
 namespace {
@@ -70,17 +71,6 @@ class FrameAnalysis {
                   .unseen = unseen});
   }
 
-  // A retpoline's return site is a loop that only speculation runs.
-  bool spins_at(Index site) const {
-    constexpr Index kLongest = 3;
-    Index index = site;
-    while (index != kNoIndex && index - site < kLongest && listing_[index].flow == Flow::kNext) {
-      index = listing_.next(index);
-    }
-    return index != kNoIndex && listing_[index].flow == Flow::kJump &&
-           listing_[index].target == site;
-  }
-
   bool may_clone(Index syscall) const {
     const auto& numbers = listing_.architecture.syscalls;
     const auto number = listing_.constant_before(syscall, listing_.architecture.syscall_number);
@@ -109,7 +99,7 @@ class FrameAnalysis {
       // A call to a label of its own makes a return address for other ends, as a retpoline does.
       const bool own =
           function.described && function.holds(slot.target) && slot.target != function.begin;
-      if (slot.flow == Flow::kCall && (own || spins_at(listing_.next(index)))) {
+      if (slot.flow == Flow::kCall && (own || spins_at(listing_, listing_.next(index)))) {
         enter(slot.target, {Certainty::kForeign});
       }
       if (slot.flow == Flow::kSyscall && may_clone(index)) follow_child(function, index);

@@ -114,6 +114,10 @@ class Explorer {
       if (const Index next = successor(index); next != kNoIndex) pending.push_back(next);
     }
     if (calls || (is_label && joins)) return true;
+    // In a fixed-address file, any number may happen to be a return address.
+    const bool is_return_site =
+        start > 0 && listing_[start - 1].has(kReached) && isa::is_call(listing_[start - 1].flow);
+    if (is_return_site && joins && seen.size() >= kConvincingLength) return true;
     if (is_case || (is_label && region.described)) return returns || dispatching;
     const bool plausible = region.among_code || listing_.decode(start).marker;
     return (returns || dispatching) &&
@@ -137,6 +141,15 @@ void mark_reached(Listing& listing, const std::vector<Region>& regions,
   }
 }
 
+bool spins_at(const Listing& listing, Index site) {
+  constexpr Index kLongest = 3;
+  Index index = site;
+  while (index != kNoIndex && index - site < kLongest && listing[index].flow == Flow::kNext) {
+    index = listing.next(index);
+  }
+  return index != kNoIndex && listing[index].flow == Flow::kJump && listing[index].target == site;
+}
+
 void mark_dead_ends(Listing& listing) {
   constexpr int kMostPasses = 64;
   std::vector<bool> can_return(listing.size());
@@ -154,7 +167,9 @@ void mark_dead_ends(Listing& listing) {
         case Flow::kReturn:
         case Flow::kIndirectJump:
         case Flow::kInvalid: can_return[index] = true; break;
-        case Flow::kCall: can_return[index] = onward && returns(slot.target); break;
+        case Flow::kCall:
+          can_return[index] = returns(slot.target) && (onward || spins_at(listing, next));
+          break;
         case Flow::kBranch:
         case Flow::kJump: can_return[index] = onward || returns(slot.target); break;
         default: can_return[index] = onward;

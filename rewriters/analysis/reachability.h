@@ -13,6 +13,9 @@ namespace rewritelab::rewriters {
 void mark_reached(Listing& listing, const std::vector<Region>& regions,
                   const std::vector<uint64_t>& known_code);
 
+// A retpoline's return site is a loop that only speculation runs.
+bool spins_at(const Listing& listing, Index site);
+
 // Sets kDeadEnd, which tells where a function without an unwind record ends.
 void mark_dead_ends(Listing& listing);
 

@@ -51,15 +51,24 @@ FrameRule rule_of(const FrameLayout& layout, const isa::Architecture& architectu
   return rule;
 }
 
-FrameRule choose(const FrameRule& stated, const FrameRule& followed, const FrameLayout& layout,
-                 bool is_syscall) {
+FrameRule choose(FrameRule stated, const FrameRule& followed, const FrameLayout& layout,
+                 const isa::Architecture& architecture, bool is_syscall) {
   if (stated.kind == FrameRule::kUnknown || followed.kind == FrameRule::kOutermost) return followed;
   if (stated.kind == FrameRule::kOutermost) return stated;
   if (followed.kind == FrameRule::kUnknown) {
     const bool on_another_stack =
         layout.past_clone ||
         (layout.stack == FrameLayout::kForeign && stated.kind == FrameRule::kAboveStackPointer);
-    return on_another_stack ? FrameRule{} : stated;
+    // Assembly may put a register to other uses without saying so, as swapcontext does.
+    const auto is_stale = [](int32_t place, FrameLayout::Kept kept, Register own) {
+      return place == FrameRule::kInItsRegister && (kept.registers & isa::set_of(own)) == 0;
+    };
+    if (is_stale(stated.frame_pointer, layout.frame_pointer, architecture.frame_pointer)) {
+      stated.frame_pointer = FrameRule::kNotKept;
+    }
+    const bool is_lost =
+        is_stale(stated.return_address, layout.return_address, architecture.link_register);
+    return on_another_stack || is_lost ? FrameRule{} : stated;
   }
   if (stated.kind != followed.kind || stated.distance != followed.distance ||
       stated.return_address != followed.return_address) {
@@ -89,7 +98,8 @@ std::vector<FrameOpinions> compare_frame_rules(const Module& module,
     opinion.chosen = opinion.stated;
     if (const auto& layout = layouts[i]) {
       opinion.followed = rule_of(*layout, listing.architecture, opinion.stated);
-      opinion.chosen = choose(opinion.stated, opinion.followed, *layout, is_syscall);
+      opinion.chosen =
+          choose(opinion.stated, opinion.followed, *layout, listing.architecture, is_syscall);
     }
   }
   return opinions;

@@ -1,18 +1,43 @@
 #include "rewriters/call_policy/moved_sites.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "rewriters/runtime/module.h"
 #include "rewriters/runtime_image.h"
 
 namespace rewritelab::rewriters {
 
-std::vector<std::pair<uint64_t, uint64_t>> moved_sites(const isa::Elf& moved) {
-  const isa::Architecture& architecture = isa::architecture_of(moved.header().e_machine);
+namespace {
+
+std::optional<RuntimeImage> runtime_in(const isa::Elf& moved) {
   const std::vector<isa::Section> sections = moved.sections();
   const auto data = std::ranges::find(sections, ".rewritelab.data", &isa::Section::name);
-  if (data == sections.end()) return {};
-  const uint64_t place = RuntimeImage(architecture, data->header.sh_addr).address_of("this_module");
+  if (data == sections.end()) return std::nullopt;
+  return RuntimeImage(isa::architecture_of(moved.header().e_machine), data->header.sh_addr);
+}
+
+}  // namespace
+
+std::vector<uint64_t> returns_into_runtime(const isa::Elf& moved) {
+  const isa::Architecture& architecture = isa::architecture_of(moved.header().e_machine);
+  const auto runtime = runtime_in(moved);
+  if (!runtime) return {};
+  const RuntimeImage::Part code = runtime->code();
+  std::vector<uint64_t> sites;
+  for (uint64_t at = runtime->address_of("runtime_text"); at < code.address + code.bytes.size();) {
+    const isa::Instruction instruction = architecture.decode(moved.bytes_at(at), at);
+    at = instruction.end();
+    if (instruction.flow == isa::Flow::kIndirectCall) sites.push_back(at);
+  }
+  return sites;
+}
+
+std::vector<std::pair<uint64_t, uint64_t>> moved_sites(const isa::Elf& moved) {
+  const isa::Architecture& architecture = isa::architecture_of(moved.header().e_machine);
+  const auto runtime = runtime_in(moved);
+  if (!runtime) return {};
+  const uint64_t place = runtime->address_of("this_module");
   const auto record = load<module_record>(moved.bytes_at(place).data());
   const uint64_t image = place + record.image;
   const uint8_t* map = moved.bytes_at(place + record.map).data();

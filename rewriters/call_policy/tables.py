@@ -166,6 +166,8 @@ class _Writer:
             and (reach.is_open(site) or reach.is_blind(site))
         ]
         taken = graph.taken_addresses[number] if self._callers else ()
+        if self._callers and module.moved:
+            taken = sorted({*taken, *_engine.returns_into_runtime(module.moved)})
         return (
             *(begin, end, code[0].offset, *_proof(elf), self._say(module.name), added),
             *self._table(_PLACE.format, with_copies(places)),

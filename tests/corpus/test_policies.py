@@ -12,22 +12,24 @@ from tests.corpus.inputs import write_inputs
 from tests.corpus.test_corpus import FULL, PROGRAMS, SAMPLE, csmith_program, debian_guest
 from tests.corpus.test_hooked import goroutines, judged, past_the_loader
 from tests.emu.differences import cases_set_aside
-from tests.rewriters import test_rust
+from tests.rewriters import test_rust as rust
 from tests.support.debian import busybox, debian_root
 from tests.support.guests import current_debian
 from tests.support.rewriting import engines_for
 from tests.support.toolchains import compile_guest
 
 ALLOWLIST, BASTION = "syscall-allowlist", "bastion"
+EVERY_CALL = "bastion:calls=all"
+"""It walks the stack at each call, and so tries far more of the analysis."""
 LIMITS = Limits(120)
 BARE = ("-s", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
-LINKS = [("glibc", link) for link in ("static", "static-pie", "dynamic", "pie")]
-LINKS += [("musl", link) for link in ("static", "pie")]
+LINKS = [("glibc", link) for link in ("static", "dynamic", "pie")]
+LINKS += [("musl", link) for link in ("static", "static-pie", "pie")]
 LEVELS = ("-O0", "-O1", "-O2", "-O3", "-Os")
 USUAL_BUILDS = {("glibc", "pie", "-O2", False), ("musl", "static", "-Os", True)}
 
-both = pytest.mark.parametrize("defense", [ALLOWLIST, BASTION])
-both_in_full = pytest.mark.parametrize("defense", [pytest.param(ALLOWLIST, marks=FULL), BASTION])
+each_defense = pytest.mark.parametrize("defense", [ALLOWLIST, BASTION, pytest.param(EVERY_CALL, marks=FULL)])
+strictest = pytest.mark.parametrize("defense", [pytest.param(ALLOWLIST, marks=FULL), pytest.param(BASTION, marks=FULL), EVERY_CALL])
 on_other_engines = pytest.mark.parametrize(
     ("engine", "isa"),
     [(engine, isa) for isa in ISAS for engine in engines_for(isa) if engine != "unicorn"],
@@ -56,14 +58,14 @@ def builds():
                 yield pytest.param(libc, link, (level, *BARE * bare), id=name, marks=marks)
 
 
-@both_in_full
+@strictest
 @pytest.mark.parametrize(("libc", "link", "flags"), [*builds()])
 def test_every_kind_of_caller(libc, link, flags, defense, isa, tmp_path):
     program = compile_guest("policy/callers.c", isa, libc=libc, link=link, flags=flags)
     assert_passes("unicorn", own_guest(program, isa, tmp_path, libc=libc), defense)
 
 
-@both_in_full
+@strictest
 @on_other_engines
 def test_every_kind_of_caller_on_other_engines(engine, isa, defense, tmp_path):
     program = compile_guest("policy/callers.c", isa, link="pie")
@@ -98,14 +100,14 @@ def test_in_a_stack(stack, isa, tmp_path):
     assert_passes("unicorn", own_guest(program, isa, tmp_path), stack)
 
 
-@both_in_full
+@strictest
 @pytest.mark.parametrize("link", ["pie", pytest.param("static", marks=FULL)])
 def test_exceptions(link, defense, isa, tmp_path):
     program = compile_guest("policy/throwing.cc", isa, link=link)
     assert_passes("unicorn", own_guest(program, isa, tmp_path), defense)
 
 
-@both
+@each_defense
 @pytest.mark.parametrize("libc", ["glibc", pytest.param("musl", marks=FULL)])
 def test_code_that_is_loaded_later(libc, defense, isa, tmp_path):
     flags = ("-O2", "-DLIBRARY", *["-nostdlib"] * (libc == "musl"))
@@ -116,7 +118,7 @@ def test_code_that_is_loaded_later(libc, defense, isa, tmp_path):
 
 
 @FULL
-@both
+@each_defense
 @pytest.mark.parametrize("link", ["static", "pie"])
 @pytest.mark.parametrize(
     "source", ["signals.c", "threads.c", "processes.c", "sockets.c", "unwinding.cc"]
@@ -127,7 +129,7 @@ def test_the_emulators_guests(source, link, defense, isa, tmp_path):
     assert_passes("unicorn", own_guest(program, isa, tmp_path, *skipped), defense)
 
 
-@both
+@each_defense
 @pytest.mark.parametrize(
     ("package", "command"),
     [
@@ -142,43 +144,44 @@ def test_debian(package, command, defense, isa, tmp_path):
 
 
 @FULL
-@both
+@each_defense
 @on_other_engines
 @pytest.mark.parametrize("package", SAMPLE)
-def test_debian_on_other_engines(package, engine, isa, defense, tmp_path):
+def test_debian_on_other_engines(package, engine, isa, defense, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # a local loader is there
     guest = past_the_loader(engine, debian_guest(package, *PROGRAMS[package], isa, tmp_path))
     judged(engine, guest, write_inputs(tmp_path), defense)
 
 
-@both_in_full
+@strictest
 def test_a_static_shell(defense, isa, tmp_path):
     guest = Guest(busybox(isa), ("sh", "script.sh"), directory=tmp_path, limits=LIMITS)
     judged("unicorn", guest, write_inputs(tmp_path)[:400], defense)
 
 
 @FULL
-@both
-@pytest.mark.parametrize("options", test_rust.BUILDS)
+@each_defense
+@pytest.mark.parametrize("options", rust.BUILDS)
 def test_rust(options, defense, isa, tmp_path):
-    assert_passes("unicorn", own_guest(test_rust.compiled(isa, options), isa, tmp_path), defense)
+    assert_passes("unicorn", own_guest(rust.compiled(isa, options), isa, tmp_path), defense)
 
 
 @FULL
-@both
+@each_defense
 def test_debians_stripped_static_go(defense, isa, tmp_path):
     guest = own_guest(current_debian(isa) / "usr/bin/shfmt", isa, tmp_path, "-i", "4")
     judged("unicorn", guest, b"if true;then\necho 'hi'|cat\nfi\n" * 20, defense)
 
 
 @FULL
-@both
+@each_defense
 def test_goroutines_preemption_and_exec(defense, isa, tmp_path):
     guest = own_guest(goroutines(isa, stripped=True), isa, tmp_path, "/proc/self/exe")
     assert b"the child said: 2100000" in judged("unicorn", guest, b"", defense).rewritten.stdout
 
 
 @FULL
-@both
+@each_defense
 @pytest.mark.parametrize("seed", range(3, 8))
 def test_csmith(seed, defense, isa):
     judged("unicorn", Guest(csmith_program(seed, isa), ("1",), limits=LIMITS), b"", defense)

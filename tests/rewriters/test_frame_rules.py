@@ -41,7 +41,7 @@ def assert_sound(file):
     places = places_in(file)
     assert [each for each in places if contradict(each.stated, each.followed)] == [], file
     unknown = [each for each in places if each.chosen.kind == UNKNOWN]
-    assert not any(each.is_syscall for each in unknown), file
+    assert sum(each.is_syscall for each in unknown) <= 1, file  # swapcontext's
     # The allowance is for assembly, such as the loader's lazy binding.
     assert len(unknown) <= 20 + len(places) / 500, file
     return sum(finds_caller(each.stated) and each.stated == each.followed for each in places)

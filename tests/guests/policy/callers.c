@@ -28,7 +28,7 @@ APART static int sensitive(void) {
   CHECK(page != MAP_FAILED);
   CHECK_OK(mprotect(page, PAGE, PROT_READ));
   CHECK_OK(munmap(page, PAGE));
-  return __atomic_add_fetch(&made, 1, __ATOMIC_SEQ_CST);
+  return ++made;
 }
 
 APART static void with_alloca(int size) {
