@@ -1,3 +1,5 @@
+from typing import TypeAlias
+
 def relocate(
     data: bytes,
     layers: list[tuple[str, dict[str, str]]],
@@ -23,7 +25,7 @@ def with_monitor(
 def with_site_list(data: bytes, moved: bytes, /) -> bytes: ...
 def check_plugin(data: bytes, /) -> None: ...
 
-_Rule = tuple[int, int, int, int]
+_Rule: TypeAlias = tuple[int, int, int, int]
 
 def frame_opinions(data: bytes, /) -> list[tuple[int, bool, _Rule, _Rule, _Rule]]: ...
 def moved_sites(data: bytes, /) -> list[tuple[int, int]]: ...

@@ -283,7 +283,7 @@ class Follower {
       if (block.layout) {
         // After `alloca`, paths with one frame differ in the stack pointer.
         for (const FrameLayout& layout : layouts) {
-          if (block.layout->is_like(layout)) merge(block.begin, layout);
+          if (block.layout && block.layout->is_like(layout)) merge(block.begin, layout);
         }
       } else if (const FrameLayout* best = best_of(layouts, block.begin, effort)) {
         merge(block.begin, *best);

@@ -109,7 +109,7 @@ class _Writer:
 
     def _places(self) -> Mapping[int, list[tuple[int, ...]]]:
         """By module, with addresses for offsets."""
-        places = defaultdict(list)
+        places: dict[int, list[tuple[int, ...]]] = defaultdict(list)
         for edge, calls in self._edges():
             assert self._callers
             home = self._graph.homes[edge.source]

@@ -28,8 +28,12 @@ LINKS += [("musl", link) for link in ("static", "static-pie", "pie")]
 LEVELS = ("-O0", "-O1", "-O2", "-O3", "-Os")
 USUAL_BUILDS = {("glibc", "pie", "-O2", False), ("musl", "static", "-Os", True)}
 
-each_defense = pytest.mark.parametrize("defense", [ALLOWLIST, BASTION, pytest.param(EVERY_CALL, marks=FULL)])
-strictest = pytest.mark.parametrize("defense", [pytest.param(ALLOWLIST, marks=FULL), pytest.param(BASTION, marks=FULL), EVERY_CALL])
+each_defense = pytest.mark.parametrize(
+    "defense", [ALLOWLIST, BASTION, pytest.param(EVERY_CALL, marks=FULL)]
+)
+strictest = pytest.mark.parametrize(
+    "defense", [pytest.param(ALLOWLIST, marks=FULL), pytest.param(BASTION, marks=FULL), EVERY_CALL]
+)
 on_other_engines = pytest.mark.parametrize(
     ("engine", "isa"),
     [(engine, isa) for isa in ISAS for engine in engines_for(isa) if engine != "unicorn"],

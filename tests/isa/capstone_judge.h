@@ -53,7 +53,8 @@ class Judge {
     cs_regs reads, writes;
     uint8_t read_count = 0, write_count = 0;
     cs_regs_access(handle_, found, reads, &read_count, writes, &write_count);
-    for (const uint16_t id : std::span(writes, write_count)) names.emplace_back(cs_reg_name(handle_, id));
+    for (const uint16_t id : std::span(writes, write_count))
+      names.emplace_back(cs_reg_name(handle_, id));
     cs_free(found, 1);
     return names;
   }

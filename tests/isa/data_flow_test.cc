@@ -34,8 +34,8 @@ std::map<std::string, Register> general_registers(uint16_t machine) {
     numbers.insert({{"fp", 29}, {"lr", 30}, {"sp", 31}, {"wsp", 31}});
   } else {
     Register number = 1;
-    for (const char* name : {"ra", "sp", "gp", "tp", "t0", "t1", "t2", "s0", "s1",  "a0",  "a1",
-                             "a2", "a3", "a4", "a5", "a6", "a7", "s2", "s3", "s4",  "s5",  "s6",
+    for (const char* name : {"ra", "sp", "gp", "tp",  "t0",  "t1", "t2", "s0", "s1", "a0", "a1",
+                             "a2", "a3", "a4", "a5",  "a6",  "a7", "s2", "s3", "s4", "s5", "s6",
                              "s7", "s8", "s9", "s10", "s11", "t3", "t4", "t5", "t6"}) {
       numbers[name] = number++;
     }
@@ -60,11 +60,11 @@ std::vector<std::string> results_of(const Judge& judge, ByteView bytes) {
   const bool is_aarch64 = judge.architecture.elf_machine == EM_AARCH64;
   const bool has_status = starts_with_any(name, {"stx", "stlx"});
   const bool only_reads =
-      is_aarch64 ? starts_with_any(name, {"st", "cmp", "cmn", "ccm", "tst", "rmif", "setf", "cterm",
-                                          "wf", "ldadd", "ldclr", "ldeor", "ldset", "ldsm", "ldum",
-                                          "swp"})
-                 : name == "sb" || name == "sh" ||
-                       starts_with_any(name, {"sw", "sd", "c.sw", "c.sd", "sfence"});
+      is_aarch64
+          ? starts_with_any(name, {"st", "cmp", "cmn", "ccm", "tst", "rmif", "setf", "cterm", "wf",
+                                   "ldadd", "ldclr", "ldeor", "ldset", "ldsm", "ldum", "swp"})
+          : name == "sb" || name == "sh" ||
+                starts_with_any(name, {"sw", "sd", "c.sw", "c.sd", "sfence"});
   if (only_reads && !has_status) return {};
   return {reading.operands.substr(0, reading.operands.find(','))};
 }
@@ -93,7 +93,8 @@ TEST_CASE("No write to a general register goes unseen") {
       const auto found = numbers.find(name);
       if (found == numbers.end()) continue;
       ++seen;
-      if ((changed & set_of(found->second)) == 0) missed[theirs->mnemonic] = name + " in " + theirs->operands;
+      if ((changed & set_of(found->second)) == 0)
+        missed[theirs->mnemonic] = name + " in " + theirs->operands;
     }
   }
   for (const auto& [name, example] : missed) FAIL_CHECK(name << ": " << example);
@@ -115,7 +116,8 @@ TEST_CASE("Constants, and the places of loads and stores, are Capstone's") {
     INFO(theirs->mnemonic << " " << text);
     if (ours.kind == Movement::Kind::kLoad || ours.kind == Movement::Kind::kStore) {
       const size_t mark = text.find('(') != std::string::npos ? text.find(' ') : text.find('#');
-      const int64_t offset = mark == std::string::npos ? 0 : std::stoll(text.substr(mark + 1), nullptr, 0);
+      const int64_t offset =
+          mark == std::string::npos ? 0 : std::stoll(text.substr(mark + 1), nullptr, 0);
       REQUIRE(ours.offset == offset);
       ++accesses;
     } else if (ours.kind == Movement::Kind::kConstant && text.find('#') != std::string::npos &&

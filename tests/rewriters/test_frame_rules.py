@@ -1,4 +1,4 @@
-"""The rules that following the code gives are those that compilers wrote down, and few are missing."""
+"""Following the code gives the rules that compilers wrote down, and few are missing."""
 
 import subprocess
 from collections import namedtuple

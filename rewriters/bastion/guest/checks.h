@@ -1,7 +1,7 @@
 // BASTION's three contexts, for a call that is about to be made.
 //
-// The checks see the process only through `struct suspect`, so the guest and the monitor share them.
-// SPDX-License-Identifier: MIT
+// The checks see the process only through `struct suspect`, so the guest and the monitor share
+// them. SPDX-License-Identifier: MIT
 #pragma once
 
 #include "rewriters/call_policy/guest/space.h"

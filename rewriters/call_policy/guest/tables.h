@@ -72,7 +72,7 @@ struct module {
   uint64_t offset;      // of `begin` in the file
   // A mapped file is this module if that stretch of it has this hash.
   uint64_t proof_offset, proof_size, proof_hash;
-  uint32_t name;    // its soname
+  uint32_t name;   // its soname
   uint32_t added;  // the offset from which the code is another defense's
   struct table places;
   struct table open_sites;

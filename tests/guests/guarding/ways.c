@@ -101,7 +101,8 @@ static void on_signal(int number) { protect(number == SIGUSR1 ? PROT_READ : PROT
 CASE(handler_on_another_stack) {
   static char stack[1 << 16];
   CHECK_OK(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL));
-  CHECK_OK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_ONSTACK}, NULL));
+  CHECK_OK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_ONSTACK},
+                     NULL));
   const int before = calls;
   CHECK_OK(raise(SIGUSR1));
   CHECK_EQ(calls, before + 1);

@@ -257,7 +257,7 @@ CASE(processes) {
   static _Alignas(16) char stack[1 << 17];
   CHECK_EQ(ending_of(clone(in_clone, stack + sizeof stack, SIGCHLD, NULL)), 0);
   char* const command[] = {"missing", NULL};
-  pid_t child = vfork();  // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+  pid_t child = vfork();  // NOLINT
   if (child == 0) {
     execv("./missing", command);
     _exit(3);
