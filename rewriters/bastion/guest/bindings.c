@@ -86,8 +86,6 @@ static int is_bound(const struct suspect* suspect, uintptr_t shadow) {
   walk.place = place_at(suspect, walk.cursor.pc, &walk.bias);
   const struct stretch* inner = stretch_at(suspect, walk.cursor.pc);
   if (inner != NULL && inner->kind == STRETCH_SITE) return is_site_bound(suspect, shadow, inner);
-  // The policy has no place in code that is not reachable, and so no call site either.
-  if (inner != NULL && inner->kind == STRETCH_WRAPPER && walk.place == NULL) return 0;
   for (int depth = 0; depth < MOST_LIBRARY_FRAMES && walk.place != NULL; depth++) {
     if (inner != NULL && inner->kind != STRETCH_WRAPPER) break;
     const int32_t left = (int32_t)walk.place->function;
