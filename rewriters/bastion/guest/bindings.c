@@ -94,7 +94,8 @@ static int is_bound(const struct suspect* suspect, uintptr_t shadow) {
     const struct stretch* outer = stretch_at(suspect, walk.cursor.pc);
     const int is_own = outer != NULL && outer->kind == STRETCH_PROGRAM;
     // After a direct call to another function, it is the library that has jumped to the wrapper.
-    const int needs_binding = entrance == WRONGLY || walk.place == NULL ||
+    const int is_stray = entrance == INDIRECTLY && !may_be_pointed_to(suspect, walk.callee);
+    const int needs_binding = entrance == WRONGLY || is_stray || walk.place == NULL ||
                               walk.place->callee == CALLS_INDIRECTLY ||
                               (is_own && walk.place->callee == left);
     if (inner != NULL && needs_binding) return is_frame_bound(suspect, shadow, walk.cursor.sp);
