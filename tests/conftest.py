@@ -1,4 +1,5 @@
 import signal
+import zlib
 
 import pytest
 from hypothesis import settings
@@ -17,3 +18,15 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
 @pytest.fixture(params=ISAS, ids=str)
 def isa(request):
     return request.param
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Leaves two ISAs of each `one_isa` case to the full run. Which stays differs by case."""
+    names = [isa.name for isa in ISAS]
+    for item in items:
+        if item.get_closest_marker("one_isa"):
+            own = item.callspec.params["isa"].name
+            case = item.name.replace(own, "")
+            if own != names[zlib.crc32(case.encode()) % len(names)]:
+                item.add_marker(pytest.mark.full)

@@ -66,6 +66,7 @@ def test_jit_rop_loses_to_the_timer_only_because_it_is_slower(isa):
 
 @pytest.mark.parametrize("level", ["-O0", "-Os"])
 @pytest.mark.parametrize("name", SIGHTED)
+@pytest.mark.one_isa
 def test_the_placebo_stops_nothing_at_other_optimization_levels(isa, name, level):
     outcome = judge(ATTACKS[name], "relocate", isa, level)
     assert ending(outcome) == WINS, outcome

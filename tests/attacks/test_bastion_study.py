@@ -37,6 +37,7 @@ def documented():
     }
 
 
+@pytest.mark.one_isa
 def test_the_command_gives_the_table(isa):
     [command] = re.findall(r"```bash\nrewritelab (.*?)```", PAGE, re.DOTALL)
     words = subprocess.check_output(["bash", "-c", f"printf '%s\\n' {command}"], text=True).split()
@@ -95,6 +96,7 @@ def forge_the_callers(attacker, *, shifted, measured):
 
 
 @pytest.mark.parametrize("defense", ["bastion", "bastion:from=binary"])
+@pytest.mark.one_isa
 def test_a_forged_chain_of_real_return_sites_needs_a_shadow_stack(isa, defense):
     path, measured = ATTACKS["syscall-path"], {}
     attacks = [

@@ -64,6 +64,7 @@ def builds():
 
 @strictest
 @pytest.mark.parametrize(("libc", "link", "flags"), [*builds()])
+@pytest.mark.one_isa
 def test_every_kind_of_caller(libc, link, flags, defense, isa, tmp_path):
     program = compile_guest("policy/callers.c", isa, libc=libc, link=link, flags=flags)
     assert_passes("unicorn", own_guest(program, isa, tmp_path, libc=libc), defense)
@@ -106,6 +107,7 @@ def test_in_a_stack(stack, isa, tmp_path):
 
 @strictest
 @pytest.mark.parametrize("link", ["pie", pytest.param("static", marks=FULL)])
+@pytest.mark.one_isa
 def test_exceptions(link, defense, isa, tmp_path):
     program = compile_guest("policy/throwing.cc", isa, link=link)
     assert_passes("unicorn", own_guest(program, isa, tmp_path), defense)
@@ -113,6 +115,7 @@ def test_exceptions(link, defense, isa, tmp_path):
 
 @each_defense
 @pytest.mark.parametrize("libc", ["glibc", pytest.param("musl", marks=FULL)])
+@pytest.mark.one_isa
 def test_code_that_is_loaded_later(libc, defense, isa, tmp_path):
     flags = ("-O2", "-DLIBRARY", *["-nostdlib"] * (libc == "musl"))
     library = compile_guest("policy/loading.c", isa, link="shared", flags=flags)
@@ -142,6 +145,7 @@ def test_the_emulators_guests(source, link, defense, isa, tmp_path):
         for each in commands
     ],
 )
+@pytest.mark.one_isa
 def test_debian(package, command, defense, isa, tmp_path):
     guest = debian_guest(package, command, isa, tmp_path)
     judged("unicorn", guest, write_inputs(tmp_path), defense)
@@ -158,6 +162,7 @@ def test_debian_on_other_engines(package, engine, isa, defense, tmp_path, monkey
 
 
 @strictest
+@pytest.mark.one_isa
 def test_a_static_shell(defense, isa, tmp_path):
     guest = Guest(busybox(isa), ("sh", "script.sh"), directory=tmp_path, limits=LIMITS)
     judged("unicorn", guest, write_inputs(tmp_path)[:400], defense)

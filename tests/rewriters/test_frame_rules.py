@@ -47,6 +47,7 @@ def assert_sound(file):
     return sum(finds_caller(each.stated) and each.stated == each.followed for each in places)
 
 
+@pytest.mark.one_isa
 def test_debians_libraries(isa):
     libraries = current_debian(isa) / "usr/lib" / isa.triple
     assert assert_sound(libraries / "libc.so.6") > 13_000
