@@ -160,7 +160,9 @@ def cache_entry(
     for source in inputs:
         key.update(hashlib.sha256(read_file(source)).digest())
     marks = () if treatment else ("-P",)
-    key.update(_zig(*command, "-E", *marks, *map(_operand, inputs)).stdout)
+    # Given several files to preprocess, `zig cc` takes the host's headers for the target's.
+    for group in [[source] for source in inputs] if libc else [inputs]:
+        key.update(_zig(*command, "-E", *marks, *map(_operand, group)).stdout)
     return _cache_folder("programs") / f"{sources[0].stem}-{isa}-{key.hexdigest()[:24]}"
 
 
