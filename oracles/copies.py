@@ -15,6 +15,8 @@ from rewritelab.emu.guest import Surroundings
 from rewritelab.isa.elf import ElfFile
 from rewritelab.rewriters.report import Function
 
+LINKED_RUNTIME = ".bastion.runtime"
+"""The section of the code that bastion's source path links into a program."""
 ADDED_CODE = ".rewritelab.text"
 """How the names of the sections with the runtime and the moved code begin."""
 

@@ -19,7 +19,7 @@ from rewritelab.emu.record import Site
 from rewritelab.isa.elf import ElfFile, read_elf
 from rewritelab.isa.errors import BadInput
 from rewritelab.oracles.candidate import Candidate
-from rewritelab.oracles.copies import ADDED_CODE, Template, image_base
+from rewritelab.oracles.copies import ADDED_CODE, LINKED_RUNTIME, Template, image_base
 from rewritelab.rewriters import read_manifest
 from rewritelab.rewriters.report import Function
 
@@ -68,6 +68,11 @@ class Locator:
         if elf is None:
             return site.module not in self._seen
         address = elf.address_of(site.offset) or 0
+        if linked := elf.section(LINKED_RUNTIME):
+            function = self._moved_function(site, address)
+            before = _mapped(elf, address)[0] or (function.address if function else address)
+            if 0 <= before - linked.address < linked.file_size:
+                return True
         if self.is_listed(site):
             added = (part for part in elf.sections if part.name.startswith(ADDED_CODE))
             return (

@@ -12,6 +12,7 @@ from rewritelab.emu.record import Record
 from rewritelab.isa.elf import ElfFile
 from rewritelab.isa.sysroots import HOST_ROOT, find_sysroot, resolve_inside
 from rewritelab.oracles.candidate import Candidate
+from rewritelab.oracles.copies import LINKED_RUNTIME
 from rewritelab.oracles.coverage import (
     Coverage,
     blocks_by_module,
@@ -58,7 +59,13 @@ class Modules:
             for elf, manifest in self._listed or ()
             for part in runtime_offsets(elf, manifest)
         )
-        return (*extents, *(hook.own_code() if hook else ()))
+        program = self._candidate.program
+        linked = [
+            Extent(os.path.realpath(program.path), part.offset, part.offset + part.file_size)
+            for part in program.sections
+            if part.name == LINKED_RUNTIME
+        ]
+        return (*extents, *linked, *(hook.own_code() if hook else ()))
 
     def coverage(self, profile: _Profile, record: Record | None = None) -> Coverage:
         coverage = measure_coverage(self._listed, profile, self._loaders)

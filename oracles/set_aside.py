@@ -58,7 +58,7 @@ _MASKED_BY_HOOK = _names("clone clone3 fork vfork")
 
 _SHARED_MEMORY = _names("shmat shmctl")
 _IPC_STAT = "=2"
-_RLIMIT_NOFILE = "=7"
+_RLIMIT_NOFILE, _RLIMIT_LOCKS = "=7", "=10"
 _SA_SIGINFO, _SA_RESETHAND = 0x4, 0x8000_0000
 
 _LOADER = re.compile(r"ld(64)?(-.*)?\.so(\.\d+)*")
@@ -219,6 +219,8 @@ class SetAside:
             if arguments[1] == "=NULL":
                 return True
             return arguments[1] == "=SIG_DFL" and _signal(call) in self._one_shots
+        if name == "prlimit64" and part is Part.PERFORMER and arguments[1] == _RLIMIT_LOCKS:
+            return True  # Linux ignores it, and bastion hides its shadow there
         if name in ("prlimit64", "rt_sigaction"):
             return arguments[2 if name == "prlimit64" else 1] == "=NULL"
         if name in _SENDS_SIGNAL:

@@ -14,6 +14,7 @@ from rewritelab.rewriters.bastion.source import build_protected
 from tests.corpus.inputs import write_inputs
 from tests.corpus.test_corpus import FULL
 from tests.support.commands import lab
+from tests.support.debian import debian_root
 from tests.support.debian_sources import lua_sources, sqlite_sources
 from tests.support.rewriting import engines_for
 from tests.support.toolchains import GUESTS
@@ -36,7 +37,9 @@ def assert_same(builds, arguments, isa, folder):
         stdin = write_inputs(place)
         for name in ("system.lua", "system.sql"):
             shutil.copy(GUESTS / "debian" / name, place)
-        guest = Guest(builds[0], arguments, directory=place, limits=Limits(240))
+        # The other engines give commands to the host's shell.
+        shell = debian_root(isa, "dash") if engine == "unicorn" else None
+        guest = Guest(builds[0], arguments, directory=place, sysroot=shell, limits=Limits(240))
         compare = "syscalls" if engine == "unicorn" else "outputs"
         result = verify_file(find_engine(engine), guest, builds[1], stdin, compare)
         said = result.rewritten and result.rewritten.stderr
@@ -72,8 +75,9 @@ def test_verify_judges_a_build_against_the_plain_one(compare, tmp_path):
         options = ("--isa", host_isa(), "--libc", "-I", GUESTS, *defense, "-o", tmp_path / name)
         built = lab("build", *options, source)
         assert built.returncode == 0, built.stderr
-    options = ("--json", "--compare", compare, "--rewritten", tmp_path / "protected")
-    result = json.loads(lab("verify", *options, tmp_path / "plain", cwd=tmp_path).stdout)
+    options = ("--json", "-", "--compare", compare, "--rewritten", tmp_path / "protected")
+    verified = lab("verify", *options, tmp_path / "plain", cwd=tmp_path)
+    [result] = json.loads(verified.stdout)["results"]
     assert (result["verdict"], result["compared"]) == ("equivalent", compare), result["reason"]
     assert result["completeness"]["bypassed"] == 0 < result["completeness"]["hooked"]
     assert 0 < result["coverage"]["executed"] <= result["coverage"]["protected"]

@@ -108,9 +108,9 @@ def _own_digest() -> str:
 def _coverage_from(stored: dict[str, list[dict[str, Any]]] | None) -> Coverage | None:
     if stored is None:
         return None
-    variables = (row | {"calls": tuple(row["calls"])} for row in stored["variables"])
+    variables = (SensitiveVariable(**row) for row in stored["variables"])
     return Coverage(
         tuple(SensitiveCall(**row) for row in stored["calls"]),
-        tuple(SensitiveVariable(**row) for row in variables),
+        tuple(replace(each, calls=tuple(each.calls)) for each in variables),
         tuple(Gap(**row) for row in stored["gaps"]),
     )

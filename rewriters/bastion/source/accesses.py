@@ -34,7 +34,12 @@ class Site:
 
     @property
     def location(self) -> Location:
-        return self.instance.location(self.instruction)
+        """For an inline function in a header, that of its call, which says more to a reader."""
+        instance, where = self.instance, self.instance.location(self.instruction)
+        while where.file.endswith(".h") and instance.function.is_inline and not instance.is_root:
+            instance, call = instance.callers[0]
+            where = instance.location(call)
+        return where
 
     def argument(self, index: int) -> Argument | None:
         arguments = self.arguments
@@ -97,3 +102,5 @@ class Sink:
     number: Argument | None = None
     """If the program makes the system call itself."""
     widths: tuple[int, ...] = ()
+    selector: Argument | None = None
+    """The system call's number, if that varies."""

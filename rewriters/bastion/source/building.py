@@ -3,7 +3,8 @@
 import gc
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence
+from collections.abc import Set as AbstractSet
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -20,6 +21,7 @@ from rewritelab.rewriters.bastion.source.linking import with_bindings
 from rewritelab.rewriters.bastion.source.outside import Outside
 from rewritelab.rewriters.bastion.source.parsing import parse_program
 from rewritelab.rewriters.bastion.source.printing import Printer
+from rewritelab.rewriters.bastion.source.program import Location
 from rewritelab.rewriters.bastion.source.report import (
     Coverage,
     Gap,
@@ -33,7 +35,7 @@ _RUNTIME = Path(__file__).with_name("runtime.c")
 def instrumented_program(
     sources: Sequence[Path],
     isa: Isa,
-    sensitive: Set[str],
+    sensitive: AbstractSet[str],
     *,
     libc: bool,
     flags: Sequence[str],
@@ -59,7 +61,10 @@ def instrumented_program(
     objects = [_runtime(isa, libc, is_stacked)] if code else []
     linked = compile_program(sources, isa, libc=libc, flags=flags, code=code, objects=objects)
     functions = {each.symbol.name for module in program.modules for each in module.functions}
-    data = with_bindings(linked.program, functions, outside.wrappers.keys() - functions)
+    # No call site binds the arguments of a function that nothing calls.
+    live = {instance.function.symbol.name for instance in outside.flows.instances}
+    wrappers = (outside.wrappers.keys() - functions) | (functions - live)
+    data = with_bindings(linked.program, live, wrappers)
     coverage = _coverage(outside, chains, sources)
     return Compiled(data, "".join(said for _, said in made)), coverage
 
@@ -105,7 +110,7 @@ def _coverage(outside: Outside, chains: Chains, sources: Sequence[Path]) -> Cove
 
     calls = {SensitiveCall(shown(s.location.file), s.location.line, s.name) for s in outside.sinks}
     fed: dict[str, set[str]] = defaultdict(set)
-    places = {}
+    places: dict[str, Location] = {}
     for place, cell in chains.cells.items():
         name = shown(chains.name_of(place))
         fed[name] |= chains.calls[place]

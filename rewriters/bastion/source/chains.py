@@ -14,6 +14,7 @@ from rewritelab.rewriters.bastion.source.accesses import Read, Sink, Site, Way, 
 from rewritelab.rewriters.bastion.source.effects import RESULT, Extent, Shape
 from rewritelab.rewriters.bastion.source.flows import local_name
 from rewritelab.rewriters.bastion.source.instances import Instance, local_flow
+from rewritelab.rewriters.bastion.source.naming import Names
 from rewritelab.rewriters.bastion.source.outside import Outside
 from rewritelab.rewriters.bastion.source.places import READ_ONLY, UNKNOWN, Object, Place, Storage
 from rewritelab.rewriters.bastion.source.pointers import Node, counterpart
@@ -61,6 +62,7 @@ class Chains:
         self.blind_copies: set[Write] = set()
         self.gaps = list(outside.gaps)
         self._outside, self._flows = outside, outside.flows
+        self.name_of = Names(outside.flows).of
         self._is_optimized = is_optimized
         self._links: dict[Link, list[Link]] = {}
         self._locals: dict[Use, Place] = {}
@@ -85,19 +87,8 @@ class Chains:
         """A struct is copied with its shadow, as not all of its fields can be checked."""
         return write in self.partial_copies and write not in self.blind_copies
 
-    def name_of(self, place: Place) -> str:
-        names = self._flows.program.field_names
-        steps = (
-            names.get(step, f"(field {step.number + 1})") for step in place.path if step[0].fields
-        )
-        variable, within, function = place.object.name.partition(" in ")
-        fields = "".join(f".{step}" for step in steps)
-        if place.object.storage is Storage.VARIABLE:
-            return f"{variable}{fields}{within}{function}"
-        return f"{fields[1:]} of {place.object.name}" if fields else place.object.name
-
     def _follow(self, sink: Sink) -> None:
-        given = [each.value for each in sink.site.arguments[: sink.count] if each]
+        given = [each.value for each in (sink.selector, *sink.site.arguments[: sink.count]) if each]
         uses = list(self._uses(sink.site.instance, given))
         waiting: list[Link] = [*uses, *sink.reads]
         while waiting:

@@ -27,6 +27,7 @@ from rewritelab.rewriters.bastion.source.program import (
 _LARGE_PROGRAM = 20_000
 _MOST_PLACES, _MOST_PLACES_IF_LARGE = 256, 24
 _POINTER_SIZE = 8
+_COUNT = re.compile(r"%(\d+\$)?[hljzt]*n")
 _ALLOCATOR = re.compile(r"(?<!re)(?<!de)alloc", re.IGNORECASE)
 
 
@@ -150,7 +151,9 @@ class Flows:
             self.globals[symbol] = READ_ONLY if symbol.module else UNKNOWN
             return
         storage = Storage.CONSTANT if symbol.is_constant else Storage.VARIABLE
-        name = symbol.name.removeprefix("__const.")
+        function, _, name = symbol.name.removeprefix("__const.").partition(".")
+        name = f"{name.partition('.')[0]} in {function}" if name[:1].isalpha() else function
+        name = name if function else "a temporary"
         whole = self.globals[symbol] = Object(name, storage, symbol.type, symbol).at()
         if symbol.is_thread_local:
             self.pointers.hide(whole, "is thread-local")
@@ -244,6 +247,9 @@ class Flows:
 
     def _call(self, site: Site) -> None:
         callee = site.instruction.callee
+        line = site.instance.function.module.lines[site.instruction.line]
+        if "...) " in line and "scanf(" not in line:
+            self._note_counts(site)
         if not isinstance(callee, Constant) or not callee.symbol:
             self.pointers.watch(self.node(site.instance, callee), partial(self._call_place, site))
         elif not callee.symbol.function or self._is_outside(callee.symbol):
@@ -252,6 +258,15 @@ class Flows:
             self._connect(site, self._instance(callee.symbol.function, is_root=False))
         else:
             self._connect(site, self._root(callee.symbol.function))
+
+    def _note_counts(self, site: Site) -> None:
+        """A format with %n is written through, whichever function passes it on to printf."""
+        hide = partial(self.pointers.hide, reason=f"may be changed by %n at {site.location}")
+        operands = site.instruction.operands
+        for index in range(len(operands) - 1):
+            if _COUNT.search((site.text(index) or "").replace("%%", "")):
+                for operand in operands[index + 1 :]:
+                    self.pointers.watch(self.node(site.instance, operand), hide)
 
     def _call_place(self, site: Site, place: Place) -> None:
         symbol = place.object.symbol
@@ -311,4 +326,5 @@ class Flows:
 
 def local_name(function: Function, alloca: Instruction) -> str:
     name = alloca.name[1:].strip('"').removesuffix(".addr")
-    return f"{'a temporary' if name.isdigit() else name} in {function.symbol.name}"
+    is_unnamed = "." in name or re.fullmatch(r"(retval|vla)?\d*", name)
+    return f"{'a temporary' if is_unnamed else name} in {function.symbol.name}"

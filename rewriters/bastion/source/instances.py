@@ -75,8 +75,8 @@ def _callees_first(callees: dict[Function, list[Function]]) -> tuple[list[Functi
     """Also gives functions that between them break every cycle."""
     order, recursive = [], set()
     is_open: dict[Function, bool] = {}
-    for start in callees:
-        stack = [] if start in is_open else [(start, iter(callees[start]))]
+    for start, called in callees.items():
+        stack = [] if start in is_open else [(start, iter(called))]
         is_open.setdefault(start, True)
         while stack:
             callee = next(stack[-1][1], None)

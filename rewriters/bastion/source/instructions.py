@@ -249,16 +249,20 @@ class Reader:
             instruction.moves = (FirstField(),)
             step = Field(base.symbol.type.core, 0) if base.symbol and base.symbol.type else None
         # LLVM's text has no name for a field of a global, but it has the column of that name.
-        if step and instruction.debug and step not in self._program.field_names:
+        if step and instruction.debug:
             column = self._module.places[instruction.debug][3]
             text = linecache.getline(*self._function.location(instruction))
             if named := re.match(r"\.(\w+)", text[max(column - 2, 0) :]):
-                self._program.field_names[step] = named[1]
+                self._name_field(instruction, step, named[1])
 
     def _learn_field_name(self, instruction: Instruction) -> None:
         name = instruction.name[1:].rstrip("0123456789")
         if name and instruction.moves and isinstance(last := instruction.moves[-1], Field):
-            self._program.field_names.setdefault(last, name)
+            self._name_field(instruction, last, name)
+
+    def _name_field(self, instruction: Instruction, step: Field, name: str) -> None:
+        instruction.field_name = step, name
+        self._program.field_names.setdefault(step, set()).add(name)
 
     def _find_locals(self) -> None:
         function = self._function

@@ -4,6 +4,7 @@ A shadow byte bears the *mark* of the write that made it, and a check knows the 
 for its cell. So a write that is legitimate for one cell cannot vouch for the next one.
 """
 
+import re
 import struct
 import zlib
 from collections import defaultdict
@@ -23,6 +24,7 @@ SITE_BEGIN, SITE_END = "__bastion_site_", "__bastion_after_"
 INITIAL_MARK = 1
 """Of the value that a global has at the start."""
 _MOST_MARKS, _CALL_BITS = 0xFFFF, 64
+_FOLDER = re.compile(r" at /(.*/)?")
 _RETURN_TWICE = {"clone", "clone3", "vfork", "syscall"}
 
 
@@ -80,7 +82,7 @@ class Instrumentation:
         site, chains = read.site, self._chains
         marks = {INITIAL_MARK, *(self._marks[write] for write in chains.allowed_writes(places))}
         calls = sum({1 << self._bits[name] for name in chains.calls[read]})
-        names = list(dict.fromkeys(map(chains.name_of, places)))
+        names = list(dict.fromkeys(_FOLDER.sub(" at ", chains.name_of(p)) for p in places))
         name = " or ".join(names) if len(names) < 3 else f"{names[0]} or another variable"
         where = f"{basename(site.location.file)}:{site.location.line}"
         check = self._constant(calls, sorted(marks), f"{where}: {name} was overwritten")

@@ -48,7 +48,9 @@ class SystemCall:
 def system_calls() -> Mapping[str, SystemCall]:
     notation = (_TABLE / "notation.h").read_text()
     sizes = {name: int(size) for name, size in re.findall(r"SIZE_OF_(\w+) = (\d+),", notation)}
-    rows = re.findall(r"^CALL\((.*?)\)$", (_TABLE / "list.inc").read_text(), re.M | re.DOTALL)
+    rows = re.findall(
+        r"^CALL\((.*?)\)$", (_TABLE / "list.inc").read_text(), re.MULTILINE | re.DOTALL
+    )
     described = (split(" ".join(row.split())) for row in rows)
     return {
         name: _describe(name, result, words, sizes | _LARGEST) for name, result, *words in described
@@ -58,7 +60,9 @@ def system_calls() -> Mapping[str, SystemCall]:
 def _describe(name: str, result: str, words: list[str], sizes: dict[str, int]) -> SystemCall:
     reads: list[Extent] = []
     writes: list[Extent] = []
-    keeps, exposes, spoils, unchecked = [], [], [], []
+    keeps: list[int] = []
+    spoils: list[int] = []
+    exposes, unchecked = [], []
     for index, spelled in enumerate(words):
         word, _, rest = spelled.partition("(")
         details = rest[:-1].split(", ")

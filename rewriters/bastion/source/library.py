@@ -5,7 +5,8 @@ given, so leaving one out costs coverage and never raises a false alarm.
 """
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
+from collections.abc import Set as AbstractSet
 from dataclasses import replace
 
 from rewritelab.rewriters.bastion.source.effects import (
@@ -193,7 +194,9 @@ def effects_of(name: str) -> Effects | None:
     return call.effects if call and name not in _OTHER_ARGUMENTS else None
 
 
-def sensitive_wrappers(sensitive: Set[str], existing: Set[str]) -> dict[str, Guarded]:
+def sensitive_wrappers(
+    sensitive: AbstractSet[str], existing: AbstractSet[str]
+) -> dict[str, Guarded]:
     """By the function's name. `existing` are the calls that the ISA has."""
     table = {name: (name, call.guarded) for name, call in system_calls().items()}
     table |= {name: table[call] for name, call in _SAME_ARGUMENTS.items()} | _BUILT_ON
@@ -227,7 +230,7 @@ def printed_strings(text: str, first: int) -> Iterator[Extent]:
 
 def scanned_extents(text: str, first: int) -> tuple[Extent, ...] | None:
     """What a format of scanf's may write, or None if that cannot be told."""
-    extents = []
+    extents: list[Extent] = []
     for found in _CONVERSION.finditer(re.sub(r"%\*\d*[hlLjzt]*(\[\^?.[^]]*]|.)|%%", "", text)):
         _, width, position, _, allocates, length, letter = found.groups()
         if position or allocates or (length and letter[0] in "sc[") or letter == "p":

@@ -5,7 +5,7 @@ Only the linked program has the addresses, so the section is appended to the fin
 
 import struct
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Set as AbstractSet
 from typing import NamedTuple
 
 from rewritelab.rewriters.bastion.embedding import BINDINGS_SECTION
@@ -41,7 +41,7 @@ class _Symbol(NamedTuple):
     is_global: bool
 
 
-def with_bindings(program: bytes, functions: Set[str], wrappers: Set[str]) -> bytes:
+def with_bindings(program: bytes, functions: AbstractSet[str], wrappers: AbstractSet[str]) -> bytes:
     """`functions` are the program's own, and `wrappers` the library's that need a binding."""
     (start,) = struct.unpack_from("<Q", program, _TABLE_OFFSET)
     count, names_index = struct.unpack_from("<HH", program, _TABLE_COUNT)
@@ -84,7 +84,9 @@ def _symbols(program: bytes, sections: list[_Section]) -> list[_Symbol]:
     return found
 
 
-def _stretches(symbols: list[_Symbol], functions: Set[str], wrappers: Set[str]) -> bytes:
+def _stretches(
+    symbols: list[_Symbol], functions: AbstractSet[str], wrappers: AbstractSet[str]
+) -> bytes:
     rows: set[tuple[int, int, int, bytes]] = set()
     uses = Counter(symbol.name for symbol in symbols)
     ends = sorted(symbol.address for symbol in symbols if symbol.name.startswith(SITE_END))

@@ -4,7 +4,8 @@ This is where the sensitive calls are found.
 """
 
 import re
-from collections.abc import Callable, Set
+from collections.abc import Callable
+from collections.abc import Set as AbstractSet
 from dataclasses import replace
 from functools import partial
 
@@ -43,7 +44,9 @@ _SHARING = {"clone", "clone3", "rt_sigaction", "sigaction", "pthread_create"}
 
 
 class Outside:
-    def __init__(self, program: Program, isa: Isa, sensitive: Set[str], *, libc: bool) -> None:
+    def __init__(
+        self, program: Program, isa: Isa, sensitive: AbstractSet[str], *, libc: bool
+    ) -> None:
         self.flows = Flows(program, lambda symbol: symbol.name in _ALWAYS_OUTSIDE, self._call)
         self.sinks: list[Sink] = []
         self.results: dict[tuple[object, object], list[Write]] = {}
@@ -83,7 +86,8 @@ class Outside:
         entries = {*self._entries(), main}
         self.is_concurrent |= bool(self.flows.escaped_functions - entries)
         for symbol in self.flows.escaped_functions:
-            if not symbol.function and self.wrappers.pop(symbol.name, None):
+            if not symbol.function and symbol.name in self.wrappers:
+                del self.wrappers[symbol.name]
                 self._note_lost_wrapper(symbol)
         if (generic := program.exported.get(ANY_CALL)) not in self.flows.escaped_functions:
             self.wrappers[ANY_CALL] = Guarded(None)
@@ -199,7 +203,8 @@ class Outside:
             if not found:
                 reason = "which system call this is varies, so what it points to is not checked"
                 self.gaps.append((location, reason))
-                self._add_sink(Sink(site, ANY_CALL, location, 6, [], own, (8,) * 6), Guarded(6))
+                sink = Sink(site, ANY_CALL, location, 6, [], own, (8,) * 6, selector=number)
+                self._add_sink(sink, Guarded(6))
             self._lose(site, "a system call")
             return
         self.is_concurrent |= name in _SHARING

@@ -21,7 +21,9 @@ _TYPE = re.compile(rf"^(%{NAME}) = type (.*)$", re.MULTILINE)
 _LAYOUT = re.compile(r'^target datalayout = "(.*)"$', re.MULTILINE)
 _GLOBAL = re.compile(rf"@({NAME}) = (.*?)\b(global|constant|alias|ifunc) (.*)")
 _ATTRIBUTES = re.compile(r"^attributes (#\d+) = (.*)$", re.MULTILINE)
-_RECORD = re.compile(r"^!(\d+) = (?:distinct )?!DI(?:Location|Subprogram|Lexical\w+)\((.*)", re.M)
+_RECORD = re.compile(
+    r"^!(\d+) = (?:distinct )?!DI(?:Location|Subprogram|Lexical\w+)\((.*)", re.MULTILINE
+)
 _FILE = re.compile(r'^!(\d+) = !DIFile\(filename: "([^"]*)", directory: "([^"]*)"', re.MULTILINE)
 _RECORD_PARTS = [re.compile(rf"\b{key}: !?(\d+)") for key in ("scope", "file", "line", "column")]
 _VIEW = re.compile(rf"getelementptr [a-z ]*\((%{NAME}|\[[^,]*\]), ptr @({NAME}),")

@@ -107,7 +107,7 @@ class Printer:
         return _DEBUG.sub("", "\n".join(map(_without_field_mark, text.split("\n"))))
 
     def _initializers(self, number: int, module: Module) -> list[str]:
-        """Each module records its own globals, and the one that the runtime calls has them do so."""
+        """Each module records its own globals. The runtime calls the first, and that the rest."""
         calls = [
             f"  call void @__bastion_record(ptr @{name}, i64 {size}, i64 0, i64 {INITIAL_MARK})"
             for name, size in self._plan.initial.get(module, {}).items()

@@ -80,7 +80,9 @@ class Instruction:
     type: str = ""
     """What is allocated, loaded, stored or returned by a call."""
     moves: tuple[Move, ...] = ()
-    callee: Value = Constant()
+    callee: Value = field(default_factory=Constant)
+    field_name: tuple[Field, str] | None = None
+    """Of the field that it selects."""
     template: str = ""
     constraints: str = ""
     is_volatile: bool = False
@@ -174,4 +176,5 @@ class Program:
     constructors: list[Symbol] = field(default_factory=list)
     assembly: str = ""
     """All of it, in which any name may stand."""
-    field_names: dict[Field, str] = field(default_factory=dict)
+    field_names: dict[Field, set[str]] = field(default_factory=dict)
+    """Structs of one layout are one type, so a field may have several."""

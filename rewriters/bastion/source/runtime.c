@@ -10,6 +10,9 @@
 
 #include "shadow.h"
 
+// `verify` knows the runtime's own system calls by this section.
+#pragma clang section text = ".bastion.runtime"
+
 #define ENTRY __attribute__((visibility("hidden")))
 #define WORKER __attribute__((noinline)) static
 #define INLINE __attribute__((always_inline)) static inline
@@ -187,6 +190,16 @@ INLINE void record_bytes(const struct visit* visit, uintptr_t address, long size
   }
 }
 
+// basename ends a string with a zero for each slash that it takes off.
+INLINE long zeros_at(struct shadow* shadow, uintptr_t address) {
+  for (long count = 1;; count++) {
+    const struct line* line = line_at(shadow, address + count, 0);
+    const size_t i = (address + count) % LINE_SIZE;
+    if (line == NULL || line->marks[i] == 0 || line->values[i] != '/') return count;
+    if (((const volatile char*)address)[count] != 0) return count;
+  }
+}
+
 // Whether what the memory points to may be visited too.
 WORKER int visit_run(const struct visit* visit, uintptr_t address, long size, enum shape shape) {
   if (is_no_address(address)) return 0;
@@ -195,7 +208,7 @@ WORKER int visit_run(const struct visit* visit, uintptr_t address, long size, en
     long length = 0;
     while (length < size && ((const volatile char*)address)[length] != 0) length++;
     if (shape == SHAPE_TERMINATOR) address += length;
-    size = shape == SHAPE_TERMINATOR ? 1 : length + (length < size);
+    size = shape == SHAPE_TERMINATOR ? zeros_at(visit->shadow, address) : length + (length < size);
   }
   record_bytes(visit, address, size);
   return 1;
