@@ -34,9 +34,9 @@ class Site:
 
     @property
     def location(self) -> Location:
-        """For an inline function in a header, that of its call, which says more to a reader."""
+        """For a function in a header, that of its call, which says more to a reader."""
         instance, where = self.instance, self.instance.location(self.instruction)
-        while where.file.endswith(".h") and instance.function.is_inline and not instance.is_root:
+        while where.file.endswith(".h") and not instance.is_root:
             instance, call = instance.callers[0]
             where = instance.location(call)
         return where
