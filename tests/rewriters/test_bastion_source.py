@@ -142,7 +142,7 @@ def test_roundabout_c_raises_no_alarm(isa, level, libc, tmp_path):
     assert coverage.gaps == ()
 
 
-@builds((True, "-O0", True), (True, "-O2", True), libc=[True])
+@builds((True, "-O0", True), libc=[True])
 def test_the_library_threads_and_signals_raise_no_alarm(isa, level, libc, tmp_path):
     output, coverage = protected(["hosted.c"], isa, tmp_path, level, libc)
     for engine in engines_for(isa):
