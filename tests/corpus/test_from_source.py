@@ -62,6 +62,7 @@ def test_lua(level, isa, tmp_path):
 
 
 @FULL
+@pytest.mark.timeout(1500)
 def test_sqlite(isa, tmp_path):
     builds = both_builds(sqlite_sources(), isa, tmp_path)
     arguments = ("-batch", "data.db", ".read work.sql", ".read system.sql")
