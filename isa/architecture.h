@@ -44,7 +44,7 @@ class Encoder {
 // 4 GiB of memory that the low half of the stack pointer indexes.
 struct Mirror {
   uint64_t pointer = 0;  // the runtime's word that holds its base; 0 if it is at the hidden address
-  bool zeroing = false;  // a return clears its entry
+  bool zeroing = false;  // this exit clears its entry
 };
 
 // The cache lies below the hidden address, and holds each target at its low 16 bits plus a salt.
@@ -67,13 +67,16 @@ class Hooks {
   // For use directly before a system call.
   virtual void jump_unless_syscall(int number, Label other, Assembler& out) const = 0;
 
-  // Both need the stack pointer that the function was entered with.
+  // These three need the stack pointer that the function was entered with.
   virtual void copy_return_address(const Mirror& mirror, Temporaries free,
                                    Assembler& out) const = 0;
   // Calls `on_mismatch`, which must not return, if `exit` is about to use another return address.
   virtual void compare_return_address(const Instruction& exit, const Mirror& mirror,
                                       uint64_t on_mismatch, Temporaries free,
                                       Assembler& out) const = 0;
+  // Makes `exit` use the copy, whatever has become of the return address.
+  virtual void restore_return_address(const Instruction& exit, const Mirror& mirror,
+                                      Temporaries free, Assembler& out) const = 0;
 
   // Goes on if the cache holds the target of this indirect branch or return; else asks the runtime.
   virtual void check_target(const Instruction& branch, const TargetCheck& check, Temporaries free,

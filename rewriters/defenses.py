@@ -47,12 +47,12 @@ DEFENSES: Mapping[str, Defense] = {
         Defense("relocate", "control: code is moved, and nothing is protected"),
         Defense(
             "shadow-stack",
-            "keeps a copy of each return address, and checks it on return",
+            "keeps a copy of each return address, and checks or restores it on return",
             {
                 "kind": ("parallel",),
-                "offset": ("random",),
-                "on-return": ("check",),
-                "zeroing": ("off",),
+                "offset": ("random", "fixed"),
+                "on-return": ("check", "overwrite"),
+                "zeroing": ("off", "on"),
             },
             reserves_addresses=True,
         ),

@@ -8,7 +8,9 @@ namespace {
 
 using Form = Link::Form;
 
-constexpr uint32_t kStripSignature = 0xd50320ff;  // xpaclri
+constexpr Register kZeroRegister = 31;
+constexpr uint32_t kStripSignature = 0xd50320ff;                            // xpaclri
+constexpr uint32_t kSignWithKeyA = 0xd503233f, kSignWithKeyB = 0xd503237f;  // paciasp, pacibsp
 
 constexpr uint32_t subtract_immediate(Register to, Register from, uint32_t value) {
   return add_immediate(to, from, value) | 1 << 30;
@@ -46,6 +48,11 @@ void find_mirror_entry(Assembler& out, const Mirror& mirror, bool spilled) {
   out.word(add_immediate(kX17, kSp, spilled ? 16 : 0));
 }
 
+// retaa or retab.
+bool authenticates(const Instruction& exit) {
+  return exit.flow == Flow::kReturn && bit(load<uint32_t>(exit.bytes), 11);
+}
+
 void call_thunk(uint64_t thunk, uint64_t function, int32_t depth, Assembler& out) {
   spill(out, kX16, kLr, depth);
   out.link(Form::kAddress, function, kX16);
@@ -81,11 +88,11 @@ class ArmHooks final : public Hooks {
   void compare_return_address(const Instruction& exit, const Mirror& mirror, uint64_t on_mismatch,
                               Temporaries free, Assembler& out) const override {
     const bool spills = (free & kBothTemporaries) != kBothTemporaries;
-    const bool still_signed = exit.flow == Flow::kReturn && bit(load<uint32_t>(exit.bytes), 11);
+    const bool still_signed = authenticates(exit);
     const Label equal = out.new_label();
     if (spills) spill(out, kX16, kX17);
     find_mirror_entry(out, mirror, spills);
-    if (mirror.zeroing && exit.flow == Flow::kReturn) {
+    if (mirror.zeroing) {
       out.word(0x8b314210);  // add x16, x16, w17, uxtw
       out.word(0xf9400211);  // ldr x17, [x16]
       out.word(0xf900021f);  // str xzr, [x16]
@@ -103,6 +110,19 @@ class ArmHooks final : public Hooks {
     out.link(Form::kCall, on_mismatch);
     out.bind(equal);
     if (spills) unspill(out, kX16, kX17);
+  }
+
+  void restore_return_address(const Instruction& exit, const Mirror& mirror, Temporaries free,
+                              Assembler& out) const override {
+    const bool spills = (free & kBothTemporaries) != kBothTemporaries;
+    if (spills) spill(out, kX16, kX17);
+    find_mirror_entry(out, mirror, spills);
+    out.word(load_mirror(kLr));
+    if (mirror.zeroing) out.word(store_mirror(kZeroRegister));
+    if (spills) unspill(out, kX16, kX17);
+    if (authenticates(exit)) {
+      out.word(bit(load<uint32_t>(exit.bytes), 10) ? kSignWithKeyB : kSignWithKeyA);
+    }
   }
 
   void check_target(const Instruction& branch, const TargetCheck& check, Temporaries free,

@@ -97,12 +97,12 @@ class RiscvHooks final : public Hooks {
     if (mirror.pointer == 0 && !borrowed.spilled) out.word(addi(borrowed.first, kZero, 0));
   }
 
-  void compare_return_address(const Instruction& exit, const Mirror& mirror, uint64_t on_mismatch,
+  void compare_return_address(const Instruction&, const Mirror& mirror, uint64_t on_mismatch,
                               Temporaries free, Assembler& out) const override {
     const Label equal = out.new_label();
     const Borrowed borrowed(free, out);
     find_mirror_entry(out, mirror, borrowed);
-    if (mirror.zeroing && exit.flow == Flow::kReturn) {
+    if (mirror.zeroing) {
       out.word(ld(borrowed.second, borrowed.first, 0));
       out.word(sd(kZero, borrowed.first, 0));
       out.word(addi(borrowed.first, borrowed.second, 0));
@@ -112,6 +112,14 @@ class RiscvHooks final : public Hooks {
     out.link(Form::kBranch, equal, if_equal(borrowed.first, kRa));
     out.link(Form::kCall, on_mismatch);
     out.bind(equal);
+  }
+
+  void restore_return_address(const Instruction&, const Mirror& mirror, Temporaries free,
+                              Assembler& out) const override {
+    const Borrowed borrowed(free, out);
+    find_mirror_entry(out, mirror, borrowed);
+    out.word(ld(kRa, borrowed.first, 0));
+    if (mirror.zeroing) out.word(sd(kZero, borrowed.first, 0));
   }
 
   void check_target(const Instruction& branch, const TargetCheck& check, Temporaries free,

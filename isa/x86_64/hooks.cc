@@ -14,6 +14,7 @@ using Form = Link::Form;
 
 constexpr int32_t kRedZone = 128;
 constexpr uint8_t kLoad = 0x8b, kStore = 0x89, kCompare = 0x39, kExclusiveOr = 0x31;
+constexpr uint8_t kStoreConstant = 0xc7;  // with register 0, and four bytes after it
 
 // mov, cmp or xor between `number` and offset(%rsp).
 void move_stack(Assembler& out, uint8_t direction, Register number, int32_t offset) {
@@ -99,9 +100,9 @@ class X86Hooks final : public Hooks {
     if (spills) move_mirror(out, kLoad, kR11, -8);
   }
 
-  void compare_return_address(const Instruction& exit, const Mirror& mirror, uint64_t on_mismatch,
+  void compare_return_address(const Instruction&, const Mirror& mirror, uint64_t on_mismatch,
                               Temporaries free, Assembler& out) const override {
-    const bool clears = mirror.zeroing && exit.flow == Flow::kReturn;
+    const bool clears = mirror.zeroing;
     if ((free & kFlags) != kFlags) return compare_keeping_flags(on_mismatch, clears, out);
     const bool spills = (free & kSpareRegister) == 0;
     const Label different = out.new_label();
@@ -114,6 +115,19 @@ class X86Hooks final : public Hooks {
       aside.bind(different);
       aside.link(Form::kCall, on_mismatch);
     }});
+  }
+
+  void restore_return_address(const Instruction&, const Mirror& mirror, Temporaries free,
+                              Assembler& out) const override {
+    const bool spills = (free & kSpareRegister) == 0;
+    if (spills) move_mirror(out, kStore, kR11, -8);
+    move_mirror(out, kLoad, kR11, 0);
+    move_stack(out, kStore, kR11, 0);
+    if (mirror.zeroing) {
+      move_mirror(out, kStoreConstant, 0, 0);
+      out.word(0);
+    }
+    if (spills) move_mirror(out, kLoad, kR11, -8);
   }
 
   // Where the flags are live, only the runtime looks at the cache.

@@ -8,8 +8,14 @@ Policy::Policy(const std::vector<Layer>& layers) {
   for (const auto& [defense, options] : layers) {
     if (defense == "relocate") {
       relocates = true;
+    } else if (defense == "canary") {
+      has_canaries = true;
     } else if (defense == "shadow-stack") {
       checks_returns = true;
+      shadow = {.is_traditional = options.at("kind") == "traditional",
+                .is_fixed = options.at("offset") == "fixed",
+                .overwrites = options.at("on-return") == "overwrite",
+                .zeroes = options.at("zeroing") == "on"};
     } else if (defense == "xom") {
       flags |= LAYOUT_EXECUTE_ONLY;
     } else if (defense == "fine-aslr") {

@@ -16,6 +16,11 @@ struct Layer {
   Options options;
 };
 
+// The options of `shadow-stack`.
+struct ShadowForm {
+  bool is_traditional = false, is_fixed = false, overwrites = false, zeroes = false;
+};
+
 struct Policy {
   // Throws BadInput for a defense that the engine does not know.
   explicit Policy(const std::vector<Layer>& layers);
@@ -24,7 +29,8 @@ struct Policy {
 
   uint32_t flags = 0;
   uint32_t period_ms = 0;
-  bool relocates = false, checks_returns = false, checks_entries = false;
+  bool relocates = false, checks_returns = false, checks_entries = false, has_canaries = false;
+  ShadowForm shadow;
 
  private:
   void add_rerandomize(const Options& options);

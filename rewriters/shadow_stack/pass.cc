@@ -1,6 +1,6 @@
 // Each entry copies its return address to the place in the mirror that the stack pointer selects,
-// and each exit compares the two. There is no second stack pointer to keep in step, so longjmp,
-// exceptions, signals and threads need no code of their own.
+// and each exit compares the two or takes the copy. There is no second stack pointer to keep in
+// step, so longjmp, exceptions, signals and threads need no code of their own.
 #include "rewriters/shadow_stack/pass.h"
 
 #include "rewriters/runtime/module.h"
@@ -14,8 +14,6 @@ class ShadowStack final : public Pass {
       : context_(context),
         hidden_(context.policy.has(LAYOUT_HIDES_MIRROR)),
         on_mismatch_(context.runtime.address_of("shadow_mismatch")) {
-    // The entry check takes an entry that is still there as the sign of a live frame.
-    mirror_.zeroing = hidden_;
     if (!hidden_) {
       mirror_.pointer =
           context.runtime.address_of("this_module") + offsetof(module_record, shadow_mirror);
@@ -23,7 +21,9 @@ class ShadowStack final : public Pass {
   }
 
   void at_start(isa::Assembler& out) const override {
-    if (!hidden_) context_.call_runtime("shadow_start", out);
+    if (hidden_) return;
+    context_.call_runtime(context_.policy.shadow.is_fixed ? "fixed_shadow_start" : "shadow_start",
+                          out);
   }
 
   bool wants_entries(const Function& function) const override {
@@ -45,8 +45,14 @@ class ShadowStack final : public Pass {
     return (context_.frames.roles[index] & Frames::kExposedExit) != 0;
   }
   void before(Index index, isa::Label, isa::Assembler& out) const override {
-    context_.hooks().compare_return_address(context_.module.listing.decode(index), mirror_,
-                                            on_mismatch_, context_.free.before(index), out);
+    const Instruction exit = context_.module.listing.decode(index);
+    const isa::Mirror mirror{mirror_.pointer, clears(exit)};
+    const isa::Temporaries free = context_.free.before(index);
+    if (context_.policy.shadow.overwrites) {
+      context_.hooks().restore_return_address(exit, mirror, free, out);
+    } else {
+      context_.hooks().compare_return_address(exit, mirror, on_mismatch_, free, out);
+    }
   }
 
   std::string_view gap(const Function& function) const override {
@@ -54,6 +60,13 @@ class ShadowStack final : public Pass {
   }
 
  private:
+  bool clears(const Instruction& exit) const {
+    // The entry check takes an entry that is still there as the sign of a live frame.
+    if (hidden_) return exit.flow == Flow::kReturn;
+    // What looks like an indirect tail call may be a switch, and the function not yet at its end.
+    return context_.policy.shadow.zeroes && exit.flow != Flow::kIndirectJump;
+  }
+
   PassContext context_;
   bool hidden_;
   isa::Mirror mirror_;

@@ -1,4 +1,4 @@
-// A parallel shadow stack at a random offset, checked on return.
+// The parallel shadow stack, in all of its forms.
 #pragma once
 
 #include "rewriters/pass.h"
