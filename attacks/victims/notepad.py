@@ -7,18 +7,20 @@ from rewritelab.attacks.victims.stack_buffer import Reader, StackBuffer
 
 NOTE_SIZE = 512
 
-_MAIN_PROMPT = b"notepad> "
 _EDIT_PROMPT = b"edit> "
 
 
 class Notepad:
     """Each method waits for its prompt and then gives one command."""
 
+    _PROMPT = b"notepad> "
+    _SIZE = NOTE_SIZE
+
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
 
     def edit(self) -> None:
-        self._command(_MAIN_PROMPT, b"edit\n")
+        self._command(self._PROMPT, b"edit\n")
 
     def read(self, offset: int, length: int) -> bytes:
         self._command(_EDIT_PROMPT, b"read %d %d\n" % (offset, length))
@@ -32,11 +34,11 @@ class Notepad:
         self._command(_EDIT_PROMPT, b"save\n")
 
     def show(self) -> bytes:
-        self._command(_MAIN_PROMPT, b"show\n")
-        return self._channel.recv(NOTE_SIZE)
+        self._command(self._PROMPT, b"show\n")
+        return self._channel.recv(self._SIZE)
 
     def quit(self) -> None:
-        self._command(_MAIN_PROMPT, b"quit\n")
+        self._command(self._PROMPT, b"quit\n")
         self._channel.recvuntil(b"bye\n")
 
     def _command(self, prompt: bytes, text: bytes) -> None:

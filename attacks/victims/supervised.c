@@ -10,7 +10,7 @@ enum { STATUS_USAGE = 2 };
 static const char* token;
 static int supervisor;
 
-NAMED static void hand_over(void) {
+NAMED void hand_over(void) {
   write_all(supervisor, token, strlen(token));
   _exit(0);
 }

@@ -1,0 +1,82 @@
+"""The client side of cabinet.c."""
+
+from pathlib import Path
+
+from rewritelab.attacks.model import Channel, Victim
+from rewritelab.attacks.victims.notepad import Notepad
+from rewritelab.attacks.victims.stack_buffer import Reader, StackBuffer
+
+GUEST, OWNER = 0x47554553, 0x4F574E52
+"""The values of `role`, a local variable of serve."""
+
+_LABEL_SIZE = 64
+
+
+class Cabinet(Notepad):
+    _PROMPT = b"cabinet> "
+    _SIZE = _LABEL_SIZE
+
+    def open(self, size: int = 0) -> None:
+        self._command(self._PROMPT, b"open %d\n" % size)
+
+    def archive(self, room: int, size: int = 0) -> None:
+        self._command(self._PROMPT, b"archive %d %d\n" % (room, size))
+
+    def close(self) -> None:
+        """Makes open_folder return."""
+        self._command(self._PROMPT, b"close\n")
+
+
+def _benign_dialogue(channel: Channel) -> bool:
+    label = bytes(range(_LABEL_SIZE))
+    cabinet = Cabinet(channel)
+    cabinet.open(100)
+    cabinet.open()
+    cabinet.edit()
+    cabinet.write(0, label)
+    cabinet.save()
+    cabinet.close()
+    cabinet.close()
+    cabinet.archive(5000, 7)
+    cabinet.edit()
+    part = cabinet.read(10, 20)
+    cabinet.write(0, b"undone when the archive closes")
+    cabinet.save()
+    cabinet.close()
+    cabinet.edit()
+    cabinet.save()
+    shown = cabinet.show()
+    cabinet.quit()
+    return (part, shown) == (label[10:30], label)
+
+
+def _label(caller: str, folders: int) -> StackBuffer:
+    def enter(channel: Channel) -> Cabinet:
+        cabinet = Cabinet(channel)
+        for _ in range(folders):
+            cabinet.open()
+        cabinet.edit()
+        return cabinet
+
+    def open_(channel: Channel) -> Reader:
+        return enter(channel).read
+
+    def erase_and_quit(channel: Channel, offset: int) -> None:
+        cabinet = enter(channel)
+        cabinet.write(offset, bytes(8))
+        cabinet.save()
+        for _ in range(folders):
+            cabinet.close()
+        cabinet.quit()
+
+    return StackBuffer("the draft", _LABEL_SIZE, "edit_label", caller, open_, erase_and_quit)
+
+
+LABEL = _label("serve", 0)
+LABEL_IN_A_FOLDER = _label("open_folder", 1)
+
+CABINET = Victim(
+    "cabinet",
+    tuple(Path(__file__).with_name(name) for name in ("cabinet.c", "supervised.c", "io.c")),
+    _benign_dialogue,
+)
