@@ -1,12 +1,12 @@
 // Detours on x86_64, where a system call has two bytes and a jump needs five.
 //
 // No sweep can find every branch, so a window must be right even for one that it missed. Either the
-// jump fits into an earlier instruction, or it starts at the site and the trampoline is so placed
-// that the jump's third byte, where the next instruction was, is no opcode. Such a branch traps.
+// jump fits into an earlier instruction, or it covers two and the trampoline is so placed that the
+// jump's byte where the second was is no opcode. Such a branch traps.
 // SPDX-License-Identifier: MIT
 #include "isa/detours.h"
 
-enum { JUMP = 0xe9, CALL = 0xe8, JUMP_SIZE = 5, FUNCTION_ALIGNMENT = 16 };
+enum { IDLE_PREFIX = 0x3e, JUMP = 0xe9, CALL = 0xe8, JUMP_SIZE = 5, FUNCTION_ALIGNMENT = 16 };
 
 static uint64_t word_at(uintptr_t address) {
   uint64_t word;
@@ -61,12 +61,20 @@ static int needs_trap(const struct window* window) {
   return window->instructions[0].size < JUMP_SIZE && !window->is_prologue;
 }
 
+// Only the distance's second byte can be chosen within a pool. A prefix moves it on by one, to the
+// end of an instruction of three bytes, such as the moves before the call in musl's `sccp`.
+static int needs_prefix(const struct window* window) {
+  return needs_trap(window) && window->count == 3 && window->instructions[0].size == 3 &&
+         window->instructions[1].size >= 3;
+}
+
 // A loader may yet write an address into a `movabs`.
 int has_room(const struct window* window) {
   enum { MOVABS_SIZE = 10 };
   for (unsigned i = 0; i < window->count; ++i) {
     if (window->instructions[i].size == MOVABS_SIZE) return 0;
   }
+  if (needs_prefix(window)) return 1;
   if (needs_trap(window) && (window->instructions[0].size != 2 || window->count != 2)) return 0;
   return window->end - window->begin >= JUMP_SIZE || ends_in_padding(window);
 }
@@ -102,9 +110,11 @@ static size_t link(uint8_t* code, size_t offset, size_t size, uintptr_t from, ui
 }
 
 size_t write_entry(const struct window* window, uintptr_t trampoline, uint8_t* code) {
-  code[0] = JUMP;
-  const size_t size = link(code, 1, JUMP_SIZE, window->begin, trampoline);
-  return !needs_trap(window) || is_no_opcode(code[2]) ? size : 0;
+  const size_t at = needs_prefix(window);
+  code[0] = IDLE_PREFIX;
+  code[at] = JUMP;
+  const size_t size = link(code, at + 1, at + JUMP_SIZE, window->begin, trampoline);
+  return !needs_trap(window) || is_no_opcode(code[at + 2]) ? size : 0;
 }
 
 size_t write_exit(const struct window* window, uint8_t* code) {

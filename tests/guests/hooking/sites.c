@@ -21,6 +21,20 @@ CASE(a_branch_that_no_sweep_can_see) {
   CHECK_EQ(ask_by_computed_jump(41, 1), 41);
 }
 
+#ifdef __x86_64__
+// It jumps by arithmetic past `skips` bytes of the two short moves before its site.
+long ask_after_moves(long value, long skips);
+__asm__(".text\n" FUNCTION(ask_after_moves,
+                           "lea 1f(%rip), %rcx; lea 2(%rcx, %rsi), %rcx; mov $999, %eax\n"
+                           "test %rsi, %rsi; js 1f; jmp *%rcx\n"
+                           "1: mov %eax, %eax; mov %rdi, %rdi; mov %rdi, %rdi; syscall\n"
+                           "2: jrcxz 2b; ret"));
+
+CASE(a_branch_between_short_moves) {
+  for (long skips = 0; skips <= 6; skips += 3) CHECK_EQ(ask_after_moves(41, skips), 42);
+}
+#endif
+
 CASE(data_is_left_alone) {
   CHECK_EQ(memcmp(table_in_text, same_table, sizeof same_table), 0);
   CHECK_EQ(memcmp(template_in_text, same_template, sizeof same_template), 0);
