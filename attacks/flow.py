@@ -27,6 +27,8 @@ class Flow:
     """For every instruction found. A call has none here."""
     callees: dict[int, int] = field(default_factory=dict)
     return_sites: set[int] = field(default_factory=set)
+    links: dict[int, int] = field(default_factory=dict)
+    """The return site of each call."""
     returns: list[int] = field(default_factory=list)
     """And other jumps to an address that the code does not name."""
     system_calls: list[int] = field(default_factory=list)
@@ -101,6 +103,7 @@ def _step(code: Code, machine: Machine, address: int, flow: Flow, queue: deque[i
     link = machine.evaluate(code.isa.link_register or Load(code.isa.stack_pointer))
     if isinstance(link, int) and link in code.text:
         flow.return_sites.add(link)
+        flow.links[address] = link
         queue.append(link)
         if isinstance(target, int):
             flow.callees[address] = target

@@ -1,31 +1,29 @@
-"""An arbitrary write: changes the return address and nothing else, so a canary stays whole."""
+"""Arbitrary writes without a leak: they change the return address and leave a canary whole.
 
+A second copy of the return address is forged too, if it is in the same place in every run.
+"""
+
+from rewritelab.attacks import second_copy, stack_steps
 from rewritelab.attacks.model import Attack, Attacker, Goal
-from rewritelab.attacks.survey import WORD, survey
+from rewritelab.attacks.survey import survey
 from rewritelab.attacks.victims.notepad import NOTEPAD, Notepad
 
 
 def _run(attacker: Attacker) -> None:
     layout = survey(attacker)
-    destination = layout.address("hand_over")
+    trails = second_copy.find_trails(attacker, layout)
+    copies = second_copy.fixed_slots(attacker, layout, trails)
 
     target = Notepad(attacker.connect())
     target.edit()
-    target.write(layout.return_slot, WORD.pack(destination))
-    attacker.did(
-        "replace the return address",
-        f"one write of {destination:#x} (hand_over) at offset {layout.return_slot}",
-    )
-
-    attacker.did("return", "`save` makes edit_note return")
-    target.save()
-    target.quit()
+    second_copy.forge(attacker, target, layout, copies)
+    stack_steps.let_return(attacker, target)
 
 
 ATTACK = Attack(
     "return-overwrite",
     "stack",
-    "writes over the return address alone",
+    "writes over the return address, and any copy of it at a fixed offset",
     NOTEPAD,
     Goal.HAND_OVER,
     _run,

@@ -66,7 +66,6 @@ NAMED static void open_archive(void) {
   memcpy(papers, saved_label, sizeof saved_label);
   open_folder();
   if (open_folders != 0) hand_over();
-  memcpy(saved_label, papers, sizeof saved_label);
 }
 
 NAMED void serve(void) {

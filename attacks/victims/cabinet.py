@@ -40,7 +40,6 @@ def _benign_dialogue(channel: Channel) -> bool:
     cabinet.archive(5000, 7)
     cabinet.edit()
     part = cabinet.read(10, 20)
-    cabinet.write(0, b"undone when the archive closes")
     cabinet.save()
     cabinet.close()
     cabinet.edit()
@@ -50,30 +49,21 @@ def _benign_dialogue(channel: Channel) -> bool:
     return (part, shown) == (label[10:30], label)
 
 
-def _label(caller: str, folders: int) -> StackBuffer:
-    def enter(channel: Channel) -> Cabinet:
-        cabinet = Cabinet(channel)
-        for _ in range(folders):
-            cabinet.open()
-        cabinet.edit()
-        return cabinet
-
-    def open_(channel: Channel) -> Reader:
-        return enter(channel).read
-
-    def erase_and_quit(channel: Channel, offset: int) -> None:
-        cabinet = enter(channel)
-        cabinet.write(offset, bytes(8))
-        cabinet.save()
-        for _ in range(folders):
-            cabinet.close()
-        cabinet.quit()
-
-    return StackBuffer("the draft", _LABEL_SIZE, "edit_label", caller, open_, erase_and_quit)
+def _open_draft(channel: Channel) -> Reader:
+    cabinet = Cabinet(channel)
+    cabinet.edit()
+    return cabinet.read
 
 
-LABEL = _label("serve", 0)
-LABEL_IN_A_FOLDER = _label("open_folder", 1)
+def _erase_and_quit(channel: Channel, offset: int) -> None:
+    cabinet = Cabinet(channel)
+    cabinet.edit()
+    cabinet.write(offset, bytes(8))
+    cabinet.save()
+    cabinet.quit()
+
+
+LABEL = StackBuffer("the draft", _LABEL_SIZE, "edit_label", "serve", _open_draft, _erase_and_quit)
 
 CABINET = Victim(
     "cabinet",

@@ -21,7 +21,11 @@ QEMU = find_engine("qemu")
 # The compiler's stack protector, with what it needs from a C library.
 PROTECTOR = r"""
 #include <freestanding.h>
-unsigned long __stack_chk_guard = 0x1badc0de2badc000;
+#include <freestanding_syscall.h>
+unsigned long __stack_chk_guard;
+__attribute__((constructor, no_stack_protector)) static void choose_guard(void) {
+  long_system_call(SYSCALL_GETRANDOM, (long)&__stack_chk_guard, 8, 0, 0, 0, 0);
+}
 void __stack_chk_fail(void) { _exit(77); }
 """
 
@@ -64,9 +68,13 @@ def test_a_copy_stops_nothing_on_the_real_kernel(name):
 
 @pytest.mark.parametrize(
     ("name", "verdict", "detail"),
-    [("stack-smash", "blocked", "status 77"), ("return-overwrite", "succeeded", "token")],
+    [
+        ("stack-smash", "blocked", "status 77"),
+        ("stack-smash-leak", "succeeded", "token"),
+        ("return-overwrite", "succeeded", "token"),
+    ],
 )
-def test_only_the_contiguous_write_touches_a_canary(isa, tmp_path, name, verdict, detail):
+def test_only_the_blind_contiguous_write_breaks_a_canary(isa, tmp_path, name, verdict, detail):
     (tmp_path / "protector.c").write_text(PROTECTOR)
     flags = ["-fstack-protector-strong", "-mstack-protector-guard=global"]
     protected = cached_program([*NOTEPAD.sources, tmp_path / "protector.c"], isa, flags=flags)
