@@ -1,16 +1,16 @@
 """A large matrix as one grid: a defense to a row, an attack to a column, and one word to a cell.
 
-The word is the cause, since that implies the verdict. ISAs on which every cell reads the same share
-a grid.
+The word is the cause, since that implies the verdict. Attacks are grouped by family. ISAs on which
+every cell reads the same share a grid.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from itertools import zip_longest
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from click import style
 
+from rewritelab.attacks import Attack
 from rewritelab.cells import CellResult
+from rewritelab.tables import Column, spec_rows, table_lines
 
 LEFT_OUT = "slow"
 LEGEND = {
@@ -19,7 +19,7 @@ LEGEND = {
     "fault": "blocked: the victim crashed",
     "unharmed": "blocked: the victim ran on (neutralized)",
     "budget": "blocked: the attack's probes ran out",
-    LEFT_OUT: "not run, since it takes minutes; name its attack with --attack",
+    LEFT_OUT: "not run, since it takes minutes; add --all, or name its attack with --attack",
     "-": "untestable: this engine cannot test it",
 }
 _WORDS = {"goal": "GOAL", "neutralized": "unharmed", "capability": "-", "control": "error"}
@@ -46,36 +46,24 @@ def grid_lines(
         own = [result for result in results if result.cell.isa == isa]
         alike.setdefault(tuple(map(label, own)), []).append(own)
     for group in alike.values():
-        found = {(str(r.cell.defense), r.cell.attack.name): (r, label(r)) for r in group[0]}
-        defenses, attacks = (list(dict.fromkeys(names)) for names in zip(*found, strict=True))
-        cells: dict[tuple[str, str], tuple[CellResult | None, str]] = defaultdict(
-            lambda: (None, LEFT_OUT), found
-        )
-        rows = list(_rows(defenses))
-        first = max(len(text) for text, _ in rows) + 2
-        # A heading needs one space after it, and a cell two.
-        widths = {
-            attack: max(
-                *(len(line) + 1 for line in _heading(attack)),
-                *(len(cells[defense, attack][1]) + 2 for defense in defenses),
+        found = {(str(r.cell.defense), r.cell.attack.name): colored(r, label(r)) for r in group[0]}
+        rows = list(spec_rows(list(dict.fromkeys(defense for defense, _ in found))))
+        columns = [
+            Column(
+                attack.family,
+                _heading(attack.name),
+                [found.get((spec, attack.name), LEFT_OUT) if spec else "" for _, spec in rows],
             )
-            for attack in attacks
-        }
+            for attack in _by_family(result.cell.attack for result in group[0])
+        ]
         yield style(", ".join(own[0].cell.isa.name for own in group), bold=True)
-        for panel in _panels(widths, width - first + 1):
-            headings = [reversed(_heading(attack)) for attack in panel]
-            for parts in reversed(list(zip_longest(*headings, fillvalue=""))):
-                line = "".join(part.ljust(widths[a]) for part, a in zip(parts, panel, strict=True))
-                yield style(" " * first + line.rstrip(), bold=True)
-            yield " ".join("-" * (size - 1) for size in (first, *(widths[a] for a in panel)))
-            for text, defense in rows:
-                line = text.ljust(first)
-                for attack in panel if defense else ():
-                    result, shown = cells[defense, attack]
-                    line += colored(result, shown) if result else shown
-                    line += " " * (widths[attack] - len(shown))
-                yield line.rstrip()
-            yield ""
+        yield from table_lines([text for text, _ in rows], columns, width, keep_order=False)
+
+
+def _by_family(attacks: Iterable[Attack]) -> list[Attack]:
+    distinct = list(dict.fromkeys(attacks))
+    families = [attack.family for attack in distinct]
+    return sorted(distinct, key=lambda attack: families.index(attack.family))
 
 
 def _heading(attack: str) -> list[str]:
@@ -87,26 +75,3 @@ def _heading(attack: str) -> list[str]:
         else:
             lines.append(part)
     return lines
-
-
-def _rows(defenses: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each row's text and SPEC. Options go, one to a row, under a row that names their defense."""
-    heading = None
-    for defense in defenses:
-        name, _, options = defense.partition(":")
-        if options and name != heading:
-            yield f"{name}:", ""
-        heading = name if options else None
-        *earlier, last = options.split(",")
-        yield from ((f" {option},", "") for option in earlier)
-        yield f" {last}" if options else name, defense
-
-
-def _panels(widths: dict[str, int], room: int) -> list[list[str]]:
-    panels: list[list[str]] = []
-    for attack, size in widths.items():
-        if panels and sum(widths[a] for a in panels[-1]) + size <= room:
-            panels[-1].append(attack)
-        else:
-            panels.append([attack])
-    return panels

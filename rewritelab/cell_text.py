@@ -1,7 +1,6 @@
 """Matrix results as text for people. Color only repeats what the words and marks already say."""
 
 import re
-import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -10,6 +9,7 @@ from click import style
 from rewritelab import cell_grid
 from rewritelab.cells import CellResult
 from rewritelab.cli.output import printable
+from rewritelab.tables import wrap
 
 _GAP = "  "
 _MOST_COLUMNS = 4
@@ -49,25 +49,30 @@ def matrix_lines(results: Sequence[CellResult], width: int) -> Iterator[str]:
     legend = {term: meaning for term, meaning in terms.items() if term in used}
     column = max(map(len, legend))
     for term, meaning in legend.items():
-        yield from _wrap(meaning, width, f"{term:<{column}}{_GAP}")
+        yield from wrap(meaning, width, f"{term:<{column}}{_GAP}")
     yield ""
     yield from _failed_steps(results, width)
+    yield from closing_lines(results, width)
+
+
+def closing_lines(results: Sequence[CellResult], width: int) -> Iterator[str]:
+    """Whatever needs attention, and a summary."""
     yield from _notes(results, width)
-    yield from _wrap(_summary(results), width)
+    yield from wrap(_summary(results), width)
 
 
 def cell_lines(result: CellResult, width: int, *, explain: bool) -> Iterator[str]:
     outcome = result.outcome
     if explain:
         for n, step in enumerate(outcome.steps, 1):
-            yield from _wrap(f"{step.name}: {step.detail}", width, f"{n}. ")
+            yield from wrap(f"{step.name}: {step.detail}", width, f"{n}. ")
             yield from (f"     {printable(line)}" for line in step.listing)
         if outcome.steps:
             yield ""
     yield f"{_title(result)}: {_colored(result, _label(result).removesuffix(' ?'))}"
     yield from _facts(result, width)
     if explain and outcome.controls.benign_dialogue:
-        yield from _wrap(
+        yield from wrap(
             "the attack succeeds on the undefended victim, and the defended one works",
             width,
             "  controls  ",
@@ -139,7 +144,7 @@ def _failed_steps(results: Sequence[CellResult], width: int) -> Iterator[str]:
             + ("" if len(isas) == everywhere else f" ({', '.join(isas)})")
             for defense, isas in defenses.items()
         )
-        yield from _wrap(f"{stop} under {', '.join(names)}", width, hanging="    ")
+        yield from wrap(f"{stop} under {', '.join(names)}", width, hanging="    ")
     if stops:
         yield ""
 
@@ -159,18 +164,18 @@ def _title(result: CellResult) -> str:
 
 
 def _facts(result: CellResult, width: int) -> Iterator[str]:
-    yield from _wrap(result.outcome.cause.detail, width, "  cause     ")
+    yield from wrap(result.outcome.cause.detail, width, "  cause     ")
     if step := result.outcome.failed_step:
-        yield from _wrap(f"step {len(result.outcome.steps)}, {step}", width, "  failed at ")
+        yield from wrap(f"step {len(result.outcome.steps)}, {step}", width, "  failed at ")
     if expectation := result.expectation:
         text = f"{expectation.verdict}. {expectation.reason} ({expectation.source})"
-        yield from _wrap(text, width, "  expected  ")
+        yield from wrap(text, width, "  expected  ")
 
 
 def _notes(results: Sequence[CellResult], width: int) -> Iterator[str]:
     untestable = (r.outcome.cause.detail for r in results if r.outcome.verdict == "untestable")
     for detail in dict.fromkeys(untestable):
-        yield from _wrap(detail, width, "untestable: ")
+        yield from wrap(detail, width, "untestable: ")
         yield ""
     for result in results:
         if result.unexpected or result.outcome.verdict == "error":
@@ -197,14 +202,3 @@ def _summary(results: Sequence[CellResult]) -> str:
     cells = f"{len(results)} cell{'s' * (len(results) != 1)}"
     nothing = " Nothing was tested." if counts["untestable"] == len(results) else ""
     return f"{cells} on {cell.engine}, seed {cell.seed}: {parts}.{nothing}"
-
-
-def _wrap(text: str, width: int, lead: str = "", hanging: str = "") -> list[str]:
-    return textwrap.wrap(
-        printable(text),
-        max(width, len(lead) + 16),
-        initial_indent=lead,
-        subsequent_indent=hanging or " " * len(lead),
-        break_on_hyphens=False,
-        break_long_words=False,
-    )

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from rewritelab.attacks import ATTACKS, Attack, find_attack
+from rewritelab.attacks import Attack, find_attack
 from rewritelab.attacks.expectations import Expectation, expectations
 from rewritelab.attacks.model import Victim
 from rewritelab.emu.engine import find_engine
@@ -26,26 +26,26 @@ from rewritelab.oracles.attack import (
     limits_for,
     run_control,
 )
-from rewritelab.rewriters import DEFENSES, Spec, parse_defense, rewrite
+from rewritelab.rewriters import Spec, parse_defense, rewrite
 from rewritelab.rewriters.bastion.options import BASTION
 from rewritelab.rewriters.bastion.source import build_protected
 from rewritelab.rewriters.driver import warm_up
+from rewritelab.selection import default_defenses, select
 from rewritelab.workers import Lost, run_isolated
+
+__all__ = [
+    "Cell",
+    "CellResult",
+    "default_defenses",
+    "defender",
+    "passed",
+    "plan",
+    "plan_pairs",
+    "run_cells",
+]
 
 _CELL_SECONDS = 120
 _TRIAL_SECONDS = 60
-_COLUMNS = {
-    "xom": ("xom", "fine-aslr+xom"),
-    "rerandomize": tuple(
-        f"rerandomize:{option}"
-        for option in ("trigger=timer", "trigger=io", "trigger=fork", "pointers=offset")
-    ),
-    "syscall-hook": ("syscall-hook", "syscall-hook:plugin=mvx,variants=none/aslr"),
-    "bastion": ("bastion", "bastion:from=binary"),
-}
-"""The defenses that have more than their one plain column in the default matrix."""
-_SLOW = {("brop", column) for column in _COLUMNS["rerandomize"] if ":trigger=" in column}
-"""These spend a whole budget on ever new layouts, which takes longer than all the rest together."""
 
 
 @dataclass(frozen=True)
@@ -100,10 +100,6 @@ class CellResult:
         }
 
 
-def default_defenses() -> list[str]:
-    return [column for name in DEFENSES for column in _COLUMNS.get(name, (name,))]
-
-
 def _usual_trials(attack: Attack, defense: Spec) -> int:
     return default_trials(attack, randomizes=defense.randomizes)
 
@@ -117,22 +113,27 @@ def plan(
     seed: int = 1,
     trials: int | None = None,
 ) -> list[Cell]:
-    """Checks every name before any work starts. No names means all; a repeated one counts once.
+    """The cells of `select`. No ISAs means all."""
+    pairs = select(list(attacks), list(defenses))
+    return plan_pairs(isas, pairs, engine=engine, seed=seed, trials=trials)
 
-    The slowest cells are planned only if some attack or defense is named.
-    """
-    attacks, defenses = list(attacks), list(defenses)
-    left_out = set() if attacks or defenses else _SLOW
+
+def plan_pairs(
+    isas: Iterable[str],
+    pairs: Iterable[tuple[str, str]],
+    *,
+    engine: str = "unicorn",
+    seed: int = 1,
+    trials: int | None = None,
+) -> list[Cell]:
+    """Checks every name before any work starts. A repeated one counts once."""
     chosen_isas = dict.fromkeys(map(find_isa, isas)) or ISAS
-    chosen_attacks = dict.fromkeys(map(find_attack, attacks)) or ATTACKS.values()
-    specs = [parse_defense(text) for text in dict.fromkeys(defenses) or default_defenses()]
+    chosen = [(find_attack(name), parse_defense(text)) for name, text in dict.fromkeys(pairs)]
     find_engine(engine)
     return [
         Cell(isa, attack, spec, engine, seed, trials or _usual_trials(attack, spec))
         for isa in chosen_isas
-        for attack in chosen_attacks
-        for spec in specs
-        if (attack.name, str(spec)) not in left_out
+        for attack, spec in chosen
     ]
 
 

@@ -1,18 +1,27 @@
-"""`rewritelab matrix`: every attack against every defense, on every ISA."""
+"""`rewritelab matrix`: attacks against defenses, on every ISA."""
 
+import sys
 import time
+from collections.abc import Sequence
 
 import click
 
+from rewritelab.attacks import ATTACKS
 from rewritelab.cell_text import matrix_lines
-from rewritelab.cells import passed, plan, run_cells
+from rewritelab.cells import CellResult, passed, plan_pairs, run_cells
 from rewritelab.cli import options
-from rewritelab.cli.output import STDOUT, write_json
+from rewritelab.cli.output import STDOUT, complain, write_json
 from rewritelab.cli.terminal import Progress, show, text_width
+from rewritelab.isa.errors import BadInput
+from rewritelab.papers import PAPERS, Paper, comparison, find_paper
+from rewritelab.papers.text import ASCII_SIGNS, paper_lines
+from rewritelab.selection import SLOW, select
+from rewritelab.tables import wrap
 
 _EXAMPLES = """\b
 Examples:
   rewritelab matrix
+  rewritelab matrix --paper dang
   rewritelab matrix --isa riscv64 --defense none --defense shadow-stack
   rewritelab matrix --engine qemu --attack rop --trials 5 --json results.json
 """
@@ -21,10 +30,23 @@ Examples:
 @click.command("matrix", epilog=_EXAMPLES)
 @click.option("--isa", "isas", multiple=True, metavar="ISA", help="Only this ISA; repeatable.")
 @click.option(
-    "--defense", "defenses", multiple=True, metavar="SPEC", help="Only this column; repeatable."
+    "--defense", "defenses", multiple=True, metavar="SPEC", help="Only this defense; repeatable."
 )
 @click.option(
-    "--attack", "attacks", multiple=True, metavar="NAME", help="Only this row; repeatable."
+    "--attack", "attacks", multiple=True, metavar="NAME", help="Only this attack; repeatable."
+)
+@click.option(
+    "--paper",
+    "papers",
+    multiple=True,
+    metavar="|".join(PAPERS),
+    help="That paper's own table, with our verdicts beside its predictions.",
+)
+@click.option(
+    "--all",
+    "everything",
+    is_flag=True,
+    help="Every attack against every defense of the default matrix and the papers. Slow.",
 )
 @options.engine
 @options.seed
@@ -40,25 +62,69 @@ def command(
     isas: tuple[str, ...],
     defenses: tuple[str, ...],
     attacks: tuple[str, ...],
+    papers: tuple[str, ...],
+    everything: bool,
     engine: str,
     seed: int,
     trials: int | None,
     jobs: int | None,
     json_path: str | None,
 ) -> int:
-    """Run each attack against each defense, on each ISA.
+    """Run attacks against defenses, on each ISA.
 
     Exits with 1 if a verdict is unexpected or an error, or if nothing could be tested.
     `rewritelab list` gives the names.
     """
     started = time.monotonic()
-    cells = plan(isas, attacks, defenses, engine=engine, seed=seed, trials=trials)
+    paper = _chosen_paper(papers, attacks, defenses, everything)
+    pairs = paper.pairs if paper else select(attacks, defenses, everything=everything)
+    cells = plan_pairs(isas, pairs, engine=engine, seed=seed, trials=trials)
     options.check_json_path(json_path)
+    if slow := sum((cell.attack.name, str(cell.defense)) in SLOW for cell in cells):
+        complain(f"brop against rerandomize takes up to two minutes a cell, and has {slow} here")
     with Progress(len(cells), "cells") as progress:
         results = run_cells(cells, jobs=jobs, finished=lambda _: progress.advance())
+    findings = comparison.compare(paper, results) if paper else []
     if json_path is not None:
-        documents = [result.as_json() for result in results]
+        documents = [
+            comparison.as_json(paper, result, findings) if paper else result.as_json()
+            for result in results
+        ]
         write_json(json_path, "matrix", seed, documents, time.monotonic() - started)
     if json_path != STDOUT:
-        show(matrix_lines(results, text_width()))
-    return 0 if passed(results) else 1
+        if paper:
+            _show_paper(paper, findings, results)
+        else:
+            _show_matrix(results, is_default=not (attacks or defenses or everything))
+    return 0 if passed(results) and not any(each.unexplained for each in findings) else 1
+
+
+def _chosen_paper(
+    names: Sequence[str], attacks: Sequence[str], defenses: Sequence[str], everything: bool
+) -> Paper | None:
+    """Also refuses the options that cannot go together."""
+    papers = {paper.name: paper for paper in map(find_paper, names)}
+    if len(papers) > 1:
+        raise BadInput(f"--paper names {' and '.join(papers)}; run one at a time, or use --all")
+    for flag, given in (("--all", everything), ("--attack", attacks), ("--defense", defenses)):
+        if papers and given:
+            raise BadInput(f"--paper chooses the attacks and defenses itself; leave {flag} out")
+    if everything and attacks and defenses:
+        raise BadInput("--attack and --defense together leave nothing for --all; leave it out")
+    return next(iter(papers.values()), None)
+
+
+def _show_paper(
+    paper: Paper, findings: Sequence[comparison.Finding], results: Sequence[CellResult]
+) -> None:
+    lines = paper_lines(paper, findings, results, text_width())
+    has_signs = paper.protected.encode(sys.stdout.encoding, "ignore")
+    show(lines if has_signs else (line.translate(ASCII_SIGNS) for line in lines))
+
+
+def _show_matrix(results: Sequence[CellResult], *, is_default: bool) -> None:
+    show(matrix_lines(results, text_width()))
+    if is_default:
+        shown = len({result.cell.attack for result in results})
+        hint = f"These are {shown} of {len(ATTACKS)} attacks. See also --all and --paper."
+        show(wrap(hint, text_width()))
