@@ -29,6 +29,18 @@ def install_and_run_the_matrix(requirement, folder):
     results = json.loads(subprocess.check_output(command, **outside))["results"]
     seen = {(result["isa"], result["verdict"]) for result in results}
     assert seen >= {(isa.name, verdict) for isa in ISAS for verdict in ("succeeded", "blocked")}
+    bench = [
+        command[0],
+        "bench",
+        "--isa",
+        ISAS[-1].name,
+        *columns[2:],
+        "--rounds",
+        "1",
+        *command[-2:],
+    ]
+    costs = json.loads(subprocess.check_output(bench, **outside))["results"]
+    assert max(cost["instructions"]["ratio"] for cost in costs) > 1
     build_plugins(python, outside)
 
 

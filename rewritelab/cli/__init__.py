@@ -8,7 +8,18 @@ import gc
 import os
 import sys
 
-COMMANDS = ("matrix", "attack", "run", "rewrite", "verify", "build", "sysroot", "list", "doctor")
+COMMANDS = (
+    "matrix",
+    "attack",
+    "run",
+    "rewrite",
+    "verify",
+    "bench",
+    "build",
+    "sysroot",
+    "list",
+    "doctor",
+)
 
 _INTERRUPTED = 130
 _CANNOT_RUN = 125

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import sys
 import time
 from collections.abc import Iterable
@@ -21,6 +22,13 @@ def show(lines: Iterable[str]) -> None:
     plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
     text = "\n".join(lines).encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding)
     click.echo(text, color=False if plain else None)
+
+
+def leave_on_signals() -> None:
+    """Leaving by an exception kills the guest and removes the temporary folder."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda caught, _: sys.exit(128 + caught))
 
 
 class Progress:

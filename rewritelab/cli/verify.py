@@ -2,9 +2,7 @@
 
 import os
 import select
-import signal
 import stat
-import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +11,7 @@ import click
 
 from rewritelab.cli import options
 from rewritelab.cli.output import STDOUT, write_json
+from rewritelab.cli.terminal import leave_on_signals
 from rewritelab.cli.verify_junit import as_junit
 from rewritelab.cli.verify_report import as_json, as_text
 from rewritelab.emu.engine import find_engine
@@ -23,8 +22,6 @@ from rewritelab.isa.files import check_output, write_file
 from rewritelab.isa.sysroots import find_sysroot
 from rewritelab.oracles.outside_rewriter import OutsideRewriter
 from rewritelab.oracles.verification import Comparison, Verdict, verify
-
-_MAX_STDIN = 256 << 20
 
 _EXAMPLES = """\b
 Examples:
@@ -134,12 +131,9 @@ def command(
         seed=seed,
         limits=Limits(seconds=timeout),
     )
-    stdin = b"" if stdin_path is None else _read_stdin(stdin_path)
+    stdin = b"" if stdin_path is None else options.read_stdin(stdin_path)
 
-    # Leaving by an exception kills the guest and removes the temporary folder.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, lambda caught, _: sys.exit(128 + caught))
+    leave_on_signals()
     results = verify(chosen, guest, sources[0], stdin, rewritten_environment, compare)
     if stdin_path is None and _input_is_waiting():
         note = "both sides read an empty stdin; to give them ours, add --stdin -"
@@ -153,18 +147,6 @@ def command(
     if json_path != STDOUT:
         click.echo("\n\n".join(map(as_text, results)))
     return 0 if all(result.verdict is Verdict.EQUIVALENT for result in results) else 1
-
-
-def _read_stdin(path: str) -> bytes:
-    """Pipes are welcome, as in `--stdin <(seq 100)`."""
-    try:
-        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
-            data = file.read(_MAX_STDIN + 1)
-    except OSError as error:
-        raise BadInput(f"{path}: cannot be read for --stdin: {error.strerror}") from None
-    if len(data) > _MAX_STDIN:
-        raise BadInput(f"{path}: is larger than the limit of {_MAX_STDIN >> 20} MiB for --stdin")
-    return data
 
 
 def _input_is_waiting() -> bool:

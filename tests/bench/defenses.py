@@ -2,8 +2,11 @@
 
 import statistics
 import tempfile
+from functools import cache
 from pathlib import Path
 
+from rewritelab.bench.defenses import executed_instructions
+from rewritelab.bench.designs import DESIGNS
 from rewritelab.emu.engine import find_engine
 from rewritelab.emu.guest import Guest
 from rewritelab.emu.session import run_guest
@@ -29,9 +32,10 @@ def slowdown(prefix, pair, arguments, rounds, folder):
 
 def instructions(program, arguments, root, folder):
     guest = Guest(program, tuple(arguments), directory=folder, sysroot=root, profile=True)
-    return sum(
-        b.instructions * b.executions for b in run_guest(find_engine("unicorn"), guest).profile
-    )
+    return executed_instructions(run_guest(find_engine("unicorn"), guest))
+
+
+plain_instructions = cache(instructions)
 
 
 def compare(isa, defense, rounds, folder):
@@ -45,7 +49,10 @@ def compare(isa, defense, rounds, folder):
                 slowdown(lambda p: natively(isa, root, p), pair, arguments, 3 * rounds, folder)
             )
         emulated = slowdown(lambda _: qemu(isa, root), pair, arguments, rounds, folder)
-        before, after = (instructions(each, arguments, root, folder) for each in pair)
+        before, after = (
+            plain_instructions(program, tuple(arguments), root, folder),
+            instructions(pair[1], arguments, root, folder),
+        )
         print_row(isa, name, native[-1] if native else "", emulated, f"{after / before:.2f}")
     if native:
         mean = statistics.geometric_mean(spread.median for spread in native)
@@ -53,7 +60,7 @@ def compare(isa, defense, rounds, folder):
 
 
 def main():
-    options = parse_options(__doc__, ["shadow-stack", "mardu", "relocate"])
+    options = parse_options(__doc__, [*DESIGNS, "mardu", "relocate"])
     with tempfile.TemporaryDirectory() as name:
         write_table(Path(name))
         for defense in options.part:

@@ -1,0 +1,1 @@
+"""Measures costs. `timing.py` is the method, and each subject has modules of its own."""
