@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 from dataclasses import replace
+from itertools import pairwise, product
 
 import click
 import pytest
@@ -15,6 +16,9 @@ from rewritelab.attacks.expectations import Expectation, expectations
 from rewritelab.cell_text import matrix_lines
 from rewritelab.isa import ISAS, host_isa
 from rewritelab.oracles.attack import Cause, Controls, Outcome, error
+from rewritelab.papers import PAPERS
+from rewritelab.rewriters import DEFENSES, parse_defense
+from rewritelab.selection import default_attacks, select
 from tests.support.cache import ROOT
 from tests.support.commands import assert_one_line_error, lab
 
@@ -163,21 +167,44 @@ def grid(results, width=100):
     return [click.unstyle(line) for line in matrix_lines(results, width)]
 
 
-def test_the_default_matrix_fits_100_columns_with_the_system_calls_below():
-    lines = grid([as_expected(cell) for cell in cells.plan()])
+def families_in(lines):
+    """The titles above each table."""
+    titles = (above for above, line in pairwise(lines) if line.lstrip().startswith("=="))
+    return [re.split(r"  +", title.strip()) for title in titles]
+
+
+@pytest.mark.parametrize(
+    ("width", "tables"),
+    [
+        (100, [["stack", "system calls"], ["code reuse"]]),
+        (80, [["stack"], ["code reuse"], ["system calls"]]),
+    ],
+)
+def test_the_default_matrix_keeps_each_family_together(width, tables):
+    lines = grid([as_expected(cell) for cell in cells.plan()], width)
     assert lines[0] == ", ".join(isa.name for isa in ISAS)
-    assert max(map(len, lines)) <= 100
-    rows = [line.split()[1:] for line in lines if line.startswith("relocate ")]
-    below = sum(attack.family == "system calls" for attack in ATTACKS.values())
-    assert rows == [["GOAL"] * (len(ATTACKS) - below), ["GOAL"] * below]
+    assert max(map(len, lines)) <= width
+    assert families_in(lines) == tables
     assert any(line.startswith('rop failed at "a step" under shadow-stack') for line in lines)
+
+
+def test_all_has_every_attack_against_every_defense_that_any_table_has():
+    def canonical(pairs):
+        return [(attack, parse_defense(defense).canonical) for attack, defense in pairs]
+
+    everything = canonical(select(everything=True))
+    shown = canonical([*select(), *(pair for paper in PAPERS.values() for pair in paper.pairs)])
+    assert sorted(everything) == sorted(product(ATTACKS, {defense for _, defense in shown}))
+    assert {defense.partition(":")[0] for _, defense in select()} >= set(DEFENSES)
+    assert canonical(select(["rop"], everything=True)) == [p for p in everything if p[0] == "rop"]
+    assert select(defenses=["none"]) == [(attack, "none") for attack in ATTACKS]
 
 
 def test_the_readme_shows_the_expected_matrix():
     def shape(lines):
         """Which cause blocks a cell is for the tests that run it."""
         words = (re.sub("check|fault|budget", "blocked", line).split() for line in lines)
-        return [line for line in words if line and not line[0].startswith("--")]
+        return [line for line in words if line and not line[0].startswith(("--", "=="))]
 
     lines = grid([as_expected(cell) for cell in cells.plan()])
     end = next(n for n, line in enumerate(lines) if line.startswith("GOAL"))
@@ -186,7 +213,7 @@ def test_the_readme_shows_the_expected_matrix():
 
 
 def test_slow_cells_are_marked_and_run_when_named():
-    everything, named = cells.plan(), cells.plan(attacks=ATTACKS)
+    everything, named = cells.plan(), cells.plan(attacks=default_attacks())
     missing = [cell for cell in named if cell not in everything]
     assert {cell.attack.name for cell in missing} == {"brop"}
     marks = "\n".join(grid([as_expected(cell) for cell in everything])).count("slow")
@@ -198,7 +225,8 @@ def test_slow_cells_are_marked_and_run_when_named():
 def test_a_narrow_grid_loses_no_cell(width):
     lines = grid([as_expected(cell) for cell in cells.plan()], width)
     assert max(map(len, lines)) <= width
-    assert sum(line.count("GOAL") for line in lines if line.startswith("none ")) == len(ATTACKS)
+    shown = sum(line.count("GOAL") for line in lines if line.startswith("none "))
+    assert shown == len(default_attacks())
 
 
 def test_an_isa_that_differs_gets_a_grid_of_its_own():
