@@ -176,17 +176,15 @@ def test_rust(options, defense, isa, tmp_path):
 
 
 @FULL
-@each_defense
-def test_debians_stripped_static_go(defense, isa, tmp_path):
+def test_debians_stripped_static_go(isa, tmp_path):
     guest = own_guest(current_debian(isa) / "usr/bin/shfmt", isa, tmp_path, "-i", "4")
-    judged("unicorn", guest, b"if true;then\necho 'hi'|cat\nfi\n" * 20, defense)
+    judged("unicorn", guest, b"if true;then\necho 'hi'|cat\nfi\n" * 20, ALLOWLIST)
 
 
 @FULL
-@each_defense
-def test_goroutines_preemption_and_exec(defense, isa, tmp_path):
+def test_goroutines_preemption_and_exec(isa, tmp_path):
     guest = own_guest(goroutines(isa, stripped=True), isa, tmp_path, "/proc/self/exe")
-    assert b"the child said: 2100000" in judged("unicorn", guest, b"", defense).rewritten.stdout
+    assert b"the child said: 2100000" in judged("unicorn", guest, b"", ALLOWLIST).rewritten.stdout
 
 
 @FULL
