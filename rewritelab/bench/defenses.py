@@ -93,6 +93,7 @@ class _Run(NamedTuple):
     """A checksum of stdout and its length: the rounds' outputs together could fill the memory."""
     amount: float
     """Instructions or seconds."""
+    denied: tuple[str, ...]
 
 
 def executed_instructions(observation: Observation) -> int:
@@ -127,7 +128,9 @@ class _Bench:
         for n, defense in enumerate(defenses):
             costs.append(self._counted(n, self._rewritten(n, defense), plain))
             self._advance()
-        return self._timed(costs, rounds) if self._workload.isa == host_isa() else costs
+        if self._workload.isa == host_isa():
+            costs = self._timed(costs, rounds, plain.ending)
+        return costs
 
     def _rewritten(self, n: int, defense: Spec) -> Cost:
         guest = self._workload.counted
@@ -152,10 +155,12 @@ class _Bench:
         if cost.failure:
             return cost
         if plain.ending != "status 0":
-            cost = _noted(cost, f"the plain program ends with {plain.ending}")
+            cost = _noted(cost, f"on the emulator the plain program ends with {plain.ending}")
+            for path in plain.denied[:1]:
+                cost = _noted(cost, f"it may not read {path} there; allow that with --readable")
         return replace(cost, instructions=Figures(Spread((plain.amount,)), Spread((run.amount,))))
 
-    def _timed(self, costs: list[Cost], rounds: int) -> list[Cost]:
+    def _timed(self, costs: list[Cost], rounds: int, emulated_ending: str) -> list[Cost]:
         chosen = []
         for n, cost in enumerate(costs):
             if lack := self._lack(cost.defense, "native"):
@@ -172,12 +177,20 @@ class _Bench:
             return run
 
         runs = interleave({n: partial(turn, n) for n in (None, *chosen)}, rounds)
-        plain = _times([self._plain(run, "natively") for run in runs[None]])
+        if odd := next((run for run in runs[None] if run.ending != warming.ending), None):
+            raise BadInput(
+                f"{self._workload.name}: ends with {warming.ending} at first, and later with "
+                f"{odd.ending}; choose a job that can be repeated"
+            )
+        plain = _times(runs[None])
         for n in chosen:
             again = partial(self._time, None)
             cost = _compared(costs[n], [warming, *runs[None]], runs[n], again, "natively")
             if plain.median < _TOO_SHORT:
                 cost = _noted(cost, "it is too short to time well: starting takes most of it")
+            if warming.ending != emulated_ending:
+                note = f"natively it ends with {warming.ending}, so the emulator's count is dropped"
+                cost = replace(_noted(cost, note), instructions=None)
             native = None if cost.failure else Figures(plain, _times(runs[n]))
             costs[n] = replace(cost, native=native)
         return costs
@@ -225,7 +238,8 @@ def _run(seen: Observation, amount: float) -> _Run:
         ending = f"a limit: {seen.limit}"
     else:
         ending = f"signal {seen.signal}" if seen.signal else f"status {seen.status}"
-    return _Run(ending, seen.status is not None, (crc32(seen.stdout), len(seen.stdout)), amount)
+    output = (crc32(seen.stdout), len(seen.stdout))
+    return _Run(ending, seen.status is not None, output, amount, seen.denied)
 
 
 def _times(runs: Sequence[_Run]) -> Spread:

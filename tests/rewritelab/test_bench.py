@@ -94,7 +94,7 @@ def test_the_users_program_gets_its_input(isa):
     run = lab(*QUICK, "--stdin", "-", "--json", "-", moody(isa), "--rounds", stdin=b"7")
     (result,) = json.loads(run.stdout)["results"]
     assert (run.returncode, bool(result["native"])) == (0, isa == host_isa())
-    assert "the plain program ends with status 7" in result["notes"]
+    assert "on the emulator the plain program ends with status 7" in result["notes"]
 
 
 @pytest.mark.full
@@ -135,6 +135,20 @@ def test_a_difference_that_shows_only_natively():
         None,
         None,
     )
+
+
+def test_a_job_that_cannot_be_repeated(tmp_path):
+    run = lab("bench", "--defense", "none", shutil.which("mkdir"), "made", cwd=tmp_path)
+    assert (run.returncode, run.stdout) == (2, b"")
+    assert b"status 0 at first, and later with status 1" in run.stderr
+
+
+def test_a_count_of_other_work_is_dropped(tmp_path):
+    (tmp_path / "here").mkdir()
+    chosen = ["--defense", "none", "--json", "-", shutil.which("cat"), __file__]
+    (result,) = json.loads(lab("bench", *chosen, cwd=tmp_path / "here").stdout)["results"]
+    assert (result["instructions"], bool(result["native"])) == (None, True)
+    assert any("--readable" in note for note in result["notes"])
 
 
 def test_output_that_varies_by_itself_is_no_failure():
