@@ -8,6 +8,7 @@ install(TARGETS _elf LIBRARY DESTINATION rewritelab/isa)
 add_library(instructions STATIC architecture.cc assembler.cc spills.cc)
 foreach(isa ${ISAS})
   target_sources(instructions PRIVATE ${isa}/decode.cc ${isa}/encode.cc ${isa}/hooks.cc
-    ${isa}/spills.cc ${isa}/temporaries.cc ${isa}/data_flow.cc)
+    ${isa}/spills.cc ${isa}/temporaries.cc ${isa}/data_flow.cc
+    ${isa}/compact_stack.cc)
 endforeach()
 target_link_libraries(instructions PUBLIC project_options)

@@ -35,6 +35,8 @@ class Isa:
     syscall_mnemonic: str = ""
     register_spellings: Mapping[str, str] = field(default_factory=dict, compare=False)
     """Other names by which inline assembly knows the registers of a system call."""
+    has_hidden_register: bool = False
+    """Whether a defense can have an address in a register that never reaches memory."""
 
     def register_named(self, name: str) -> str:
         return self.register_spellings.get(name, name)

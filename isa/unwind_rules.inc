@@ -1,5 +1,6 @@
 // Macros that tell unwinders and signal handlers about the guest runtime's assembly.
 // SPDX-License-Identifier: MIT
+#include "isa/function.inc"
 
 // DWARF rules for a signal frame. `base` is the register, by its DWARF number, that points to the
 // kernel's saved context.
@@ -9,15 +10,6 @@
 
 .macro stack_pointer_in_context base, offset
   .cfi_escape 0x0f, 4, 0x70 + \base, ((\offset) & 0x7f) | 0x80, (\offset) >> 7, 0x06
-.endm
-
-.macro function name, section=.text
-  .section \section, "ax", %progbits
-  .globl \name
-  .hidden \name
-  .type \name, %function
-  .p2align 4
-\name:
 .endm
 
 // Describes `call_with_saved_registers` from here on, for a signal that interrupts it: how far the

@@ -316,7 +316,7 @@ class _Trial:
 
     def _untested(self, modules: Modules) -> Iterator[str]:
         engine = self.engine
-        for name in sorted(_defense_of(modules).needs):
+        for name in sorted(_defense_of(modules).needs_on(self.original.isa)):
             try:
                 if name in capabilities(engine, self.original.isa):
                     continue

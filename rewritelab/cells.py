@@ -182,7 +182,7 @@ def run_cells(
             find_engine(cell.engine),
             seed=cell.seed,
             trials=cell.trials,
-            needs=cell.defense.needs,
+            needs=cell.defense.needs_on(cell.isa),
             control=controls.get(_row(cell)),
             copier=defender(cell.defense.without_followers, cell.attack.victim, cell.isa),
         )

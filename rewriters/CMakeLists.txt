@@ -64,7 +64,7 @@ ${choices}  return {};
   set_source_files_properties(${embedded_source} PROPERTIES OBJECT_DEPENDS "${images}")
   set(embedded_sources ${embedded_sources} ${embedded_source} PARENT_SCOPE)
 endfunction()
-embed(runtime runtime/runtime.ld guest.S ${runtime_sources})
+embed(runtime runtime/runtime.ld "guest.S;compact_stack.S" ${runtime_sources})
 embed(launcher aslr/launcher/launcher.ld launcher.S ${launcher_sources})
 embed(hook syscall_hook/runtime/hook.ld "hook.S;detour.c;guest_decoder.cc" ${hook_sources})
 

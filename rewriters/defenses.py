@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
+from rewritelab.isa import Isa
 from rewritelab.isa.errors import BadInput, unknown_name
 from rewritelab.rewriters.bastion.options import BASTION, BASTION_OPTIONS, BASTION_PARSERS
 from rewritelab.rewriters.syscall_allowlist import ALLOWLIST, ALLOWLIST_OPTIONS, ALLOWLIST_PARSERS
@@ -49,7 +50,7 @@ DEFENSES: Mapping[str, Defense] = {
             "shadow-stack",
             "keeps a copy of each return address, and checks or restores it on return",
             {
-                "kind": ("parallel",),
+                "kind": ("parallel", "traditional"),
                 "offset": ("random", "fixed"),
                 "on-return": ("check", "overwrite"),
                 "zeroing": ("off", "on"),
@@ -127,6 +128,10 @@ class Layer:
     options: Mapping[str, str]
     """Every option of the defense, with defaults filled in, and those given to its plugin."""
 
+    @property
+    def is_traditional(self) -> bool:
+        return self.defense.name == "shadow-stack" and self.options["kind"] == "traditional"
+
     def __str__(self) -> str:
         defaults = {key: values[0] for key, values in self.defense.options.items()}
         chosen = [f"{k}={v}" for k, v in self.options.items() if v != defaults.get(k)]
@@ -149,9 +154,14 @@ class Spec:
 
     @property
     def needs(self) -> frozenset[str]:
+        """On every ISA. `needs_on` may have more."""
         in_use = (layer for layer in self._all_layers if layer.options.get("xom") != "off")
         needs = frozenset[str]().union(*(layer.defense.needs for layer in in_use))
         return needs | self.needs_to_run
+
+    def needs_on(self, isa: Isa) -> frozenset[str]:
+        hides = any(layer.is_traditional for layer in self._all_layers)
+        return self.needs | _EXECUTE_ONLY if hides and not isa.has_hidden_register else self.needs
 
     @property
     def needs_to_run(self) -> frozenset[str]:
@@ -225,6 +235,12 @@ def _check_stack(text: str, layers: tuple[Layer, ...]) -> None:
         raise BadInput(f"{text!r} stacks {both}, which both take the system calls; keep one")
     if "none" in names and len(names) > 1:
         raise BadInput(f"{text!r} stacks 'none', which means no defense; leave it out")
+    if any(layer.is_traditional for layer in layers):
+        for name in sorted({"fine-aslr", "rerandomize"}.intersection(names)):
+            raise BadInput(
+                f"{text!r} stacks {name} with a traditional shadow stack, whose calls would give "
+                "the layout away; use kind=parallel, or mardu"
+            )
     for layer in layers:
         for name in sorted(layer.defense.includes.intersection(names)):
             raise BadInput(
@@ -250,7 +266,10 @@ def _parse_layer(text: str) -> Layer:
         return Layer(defense, check_hook_options(options | dict(sorted(chosen.items()))))
     if "period-ms" in chosen and chosen.get("trigger", "timer") != "timer":
         raise BadInput(f"{text!r} gives a period to a trigger that has none; leave period-ms out")
-    return Layer(defense, options)
+    layer = Layer(defense, options)
+    if layer.is_traditional and options["offset"] == "fixed":
+        raise BadInput(f"{text!r} gives an offset to a stack that has none; leave offset out")
+    return layer
 
 
 def _parse_setting(defense: Defense, setting: str) -> tuple[str, str]:

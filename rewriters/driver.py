@@ -79,6 +79,9 @@ def _rewrite_program(
     unprotected = []
     if loader.name.startswith("ld-musl-"):
         check_musl_program(elf)
+        if any(layer.is_traditional for layer in spec.layers):
+            reason = "musl's loader starts threads that a traditional shadow stack would miss"
+            raise Refusal.of(program, f"{reason}; link it static")
         if any(layer.defense.moves_again for layer in spec.layers):
             reason = (
                 "musl's loader starts threads that a change of layout would miss; link it static"

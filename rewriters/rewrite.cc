@@ -13,6 +13,7 @@
 #include "rewriters/randomization/tables.h"
 #include "rewriters/relocation/trampolines.h"
 #include "rewriters/shadow_stack/pass.h"
+#include "rewriters/shadow_stack/traditional.h"
 #include "rewriters/signals/pass.h"
 
 namespace rewritelab::rewriters {
@@ -31,10 +32,13 @@ Passes make_passes(const PassContext& context) {
   const Policy& policy = context.policy;
   Passes passes;
   if (policy.relocates) passes.push_back(std::make_unique<Relocate>());
-  if (policy.checks_returns) passes.push_back(make_shadow_stack(context));
+  if (policy.checks_returns && !policy.shadow.is_traditional) {
+    passes.push_back(make_shadow_stack(context));
+  }
   if (policy.checks_entries) passes.push_back(make_entry_check(context));
   passes.push_back(make_signal_pass(context));
   if (policy.flags != 0) passes.push_back(make_layout_pass(context));
+  if (policy.shadow.is_traditional) passes.push_back(make_traditional_stack(context));
   return passes;
 }
 

@@ -1,6 +1,7 @@
 // Inserted code on aarch64. It spills below the stack pointer, and keeps the flags by branching
 // only with cbz.
-#include "isa/aarch64/architecture.h"
+#include "isa/aarch64/hooks.h"
+
 #include "isa/bits.h"
 
 namespace rewritelab::isa::aarch64 {
@@ -9,13 +10,9 @@ namespace {
 using Form = Link::Form;
 
 constexpr Register kZeroRegister = 31;
-constexpr uint32_t kStripSignature = 0xd50320ff;                            // xpaclri
-constexpr uint32_t kSignWithKeyA = 0xd503233f, kSignWithKeyB = 0xd503237f;  // paciasp, pacibsp
-
 constexpr uint32_t subtract_immediate(Register to, Register from, uint32_t value) {
   return add_immediate(to, from, value) | 1 << 30;
 }
-constexpr uint32_t move(Register to, Register from) { return add_immediate(to, from, 0); }
 constexpr uint32_t exclusive_or(Register to, Register first, Register second) {
   return 0xca000000 | second << 16 | first << 5 | to;
 }
@@ -28,36 +25,9 @@ constexpr uint32_t load_mirror(Register to) { return store_mirror(to) | 1 << 22;
 constexpr uint32_t add_pages(Register to, uint32_t count) {
   return add_immediate(to, to, count) | 1 << 22;
 }
-constexpr uint32_t move_half(Register to, uint32_t value, bool high) {  // movz, or movk
-  return (high ? 0xf2a00000 : 0xd2800000) | bits(value, 15, 0) << 5 | to;
-}
-
-// `depth` is how far inserted code has moved the stack pointer already.
-void spill(Assembler& out, Register first, Register second, int32_t depth = 0) {
-  out.word(push_pair(first, second));
-  out.note_stack_depth(depth + 16);
-}
-
-void unspill(Assembler& out, Register first, Register second, int32_t depth = 0) {
-  out.word(pop_pair(first, second));
-  out.note_stack_depth(depth);
-}
-
 void find_mirror_entry(Assembler& out, const Mirror& mirror, bool spilled) {
   out.link(mirror.pointer == 0 ? Form::kHidden : Form::kLoad, mirror.pointer, kX16);
   out.word(add_immediate(kX17, kSp, spilled ? 16 : 0));
-}
-
-// retaa or retab.
-bool authenticates(const Instruction& exit) {
-  return exit.flow == Flow::kReturn && bit(load<uint32_t>(exit.bytes), 11);
-}
-
-void call_thunk(uint64_t thunk, uint64_t function, int32_t depth, Assembler& out) {
-  spill(out, kX16, kLr, depth);
-  out.link(Form::kAddress, function, kX16);
-  out.link(Form::kCall, thunk);
-  unspill(out, kX16, kLr, depth);
 }
 
 class ArmHooks final : public Hooks {
@@ -120,9 +90,7 @@ class ArmHooks final : public Hooks {
     out.word(load_mirror(kLr));
     if (mirror.zeroing) out.word(store_mirror(kZeroRegister));
     if (spills) unspill(out, kX16, kX17);
-    if (authenticates(exit)) {
-      out.word(bit(load<uint32_t>(exit.bytes), 10) ? kSignWithKeyB : kSignWithKeyA);
-    }
+    if (authenticates(exit)) out.word(signature_for(exit));
   }
 
   void check_target(const Instruction& branch, const TargetCheck& check, Temporaries free,

@@ -1,5 +1,5 @@
 // Inserted code on riscv64. It spills below the stack pointer; there are no flags to keep.
-#include "isa/riscv64/architecture.h"
+#include "isa/riscv64/hooks.h"
 
 namespace rewritelab::isa::riscv64 {
 namespace {
@@ -14,25 +14,6 @@ constexpr uint32_t shift_right(Register to, Register from, int count) {
 }
 constexpr uint32_t add(Register to, Register first, Register second) {
   return i_type(0x33, 0, to, first, second);
-}
-
-constexpr uint32_t load_upper(Register to, int32_t value) {
-  return ((value + 0x800) & 0xfffff000) | to << 7 | 0x37;
-}
-
-// `depth` is how far inserted code has moved the stack pointer already.
-void spill(Assembler& out, Register first, Register second, int32_t depth = 0) {
-  out.word(addi(kSp, kSp, -16));
-  out.note_stack_depth(depth + 16);
-  out.word(sd(first, kSp, 0));
-  out.word(sd(second, kSp, 8));
-}
-
-void unspill(Assembler& out, Register first, Register second, int32_t depth = 0) {
-  out.word(ld(first, kSp, 0));
-  out.word(ld(second, kSp, 8));
-  out.word(addi(kSp, kSp, 16));
-  out.note_stack_depth(depth);
 }
 
 // Two registers to work with, spilled for as long as this lives unless they are free.
@@ -65,13 +46,6 @@ void find_mirror_entry(Assembler& out, const Mirror& mirror, const Borrowed& bor
   out.word(shift_left(index, borrowed.spilled ? index : kSp, 32));
   out.word(shift_right(index, index, 32));
   out.word(add(entry, entry, index));
-}
-
-void call_thunk(uint64_t thunk, uint64_t function, int32_t depth, Assembler& out) {
-  spill(out, kT1, kRa, depth);
-  out.link(Form::kAddress, function, kT1);
-  out.link(Form::kCall, thunk);
-  unspill(out, kT1, kRa, depth);
 }
 
 class RiscvHooks final : public Hooks {

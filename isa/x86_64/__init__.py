@@ -24,4 +24,5 @@ ISA = Isa(
         **{f"{size}{name}": f"r{name}" for name in ("ax", "di", "si", "dx") for size in ("", "e")},
         **{f"{name}d": name for name in ("r8", "r9", "r10")},
     },
+    has_hidden_register=True,  # the base of gs
 )

@@ -2,57 +2,26 @@
 //
 // The gs segment starts at the mirror. Spills go to the mirror's expired entries, just below the
 // present one, so the stack and its red zone stay untouched; a signal handler's entries lie lower.
+#include "isa/x86_64/hooks.h"
+
 #include <algorithm>
 
 #include "isa/bits.h"
-#include "isa/x86_64/architecture.h"
 
 namespace rewritelab::isa::x86_64 {
 namespace {
 
 using Form = Link::Form;
 
-constexpr int32_t kRedZone = 128;
-constexpr uint8_t kLoad = 0x8b, kStore = 0x89, kCompare = 0x39, kExclusiveOr = 0x31;
 constexpr uint8_t kStoreConstant = 0xc7;  // with register 0, and four bytes after it
 
-// mov, cmp or xor between `number` and offset(%rsp).
-void move_stack(Assembler& out, uint8_t direction, Register number, int32_t offset) {
-  const bool near = fits_signed(offset, 8);
-  out.bytes({static_cast<uint8_t>(0x48 | bit(number, 3) << 2), direction,
-             static_cast<uint8_t>((near ? 0x44 : 0x84) | (number & 7) << 3), 0x24});
-  if (near) {
-    out.bytes({static_cast<uint8_t>(offset)});
-  } else {
-    out.word(offset);
-  }
-}
-
-// The same for the mirror, through %gs and %esp. AMD's processors forward stores to loads by base
-// register and displacement alone, so without the skew they mistake an entry for the return address
-// and start over: that doubles the time of code with many calls.
+// As move_stack, for the mirror, through %gs and %esp. AMD's processors forward stores to loads by
+// base register and displacement alone, so without the skew they mistake an entry for the return
+// address and start over: that doubles the time of code with many calls.
 void move_mirror(Assembler& out, uint8_t direction, Register number, int32_t offset) {
   constexpr int32_t kSkew = -0x5a48;
   out.bytes({0x65, 0x67});
   move_stack(out, direction, number, offset + kSkew);
-}
-
-void move_stack_pointer(Assembler& out, int32_t distance) {
-  out.bytes({0x48, 0x8d, 0xa4, 0x24});  // lea distance(%rsp), %rsp
-  out.word(distance);
-}
-
-// `depth` is how far inserted code has moved the stack pointer already.
-void call_thunk(uint64_t thunk, uint64_t function, int32_t depth, Assembler& out) {
-  constexpr int32_t kDepth = kRedZone + 8;
-  move_stack_pointer(out, -kDepth);
-  out.note_stack_depth(depth + kDepth);
-  move_stack(out, kStore, kRax, 0);
-  out.link(Form::kAddress, function, kRax);
-  out.link(Form::kCall, thunk);
-  move_stack(out, kLoad, kRax, 0);
-  move_stack_pointer(out, kDepth);
-  out.note_stack_depth(depth);
 }
 
 // An instruction on `number` and on whatever holds the target of an indirect branch or a return.

@@ -1,6 +1,7 @@
 #include "rewriters/analysis/frames.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "rewriters/analysis/frame_state.h"
 #include "rewriters/analysis/reachability.h"
@@ -279,8 +280,10 @@ class FrameAnalysis {
 
   Frames conclude() const {
     const size_t count = module_.functions.size();
-    Frames frames{std::vector<uint8_t>(listing_.size()), std::vector<bool>(count),
-                  std::vector<std::string_view>(count)};
+    Frames frames{std::vector<uint8_t>(listing_.size()),
+                  std::vector<bool>(count),
+                  std::vector<std::string_view>(count),
+                  {}};
     std::vector<std::vector<size_t>> continued_from(count);
     for (const Function& function : module_.functions) {
       const size_t number = module_.number_of(function);
@@ -319,7 +322,22 @@ class FrameAnalysis {
       }
     }
     spread_backward(frames.leads_to_exposed_exit, continued_from);
+    frames.families = join(continued_from);
     return frames;
+  }
+
+  static std::vector<uint32_t> join(const std::vector<std::vector<size_t>>& neighbors) {
+    std::vector<uint32_t> leaders(neighbors.size());
+    std::iota(leaders.begin(), leaders.end(), 0);
+    const auto leader = [&](size_t number) {
+      while (leaders[number] != number) number = leaders[number] = leaders[leaders[number]];
+      return number;
+    };
+    for (size_t number = 0; number < neighbors.size(); ++number) {
+      for (const size_t other : neighbors[number]) leaders[leader(other)] = leader(number);
+    }
+    for (size_t number = 0; number < neighbors.size(); ++number) leaders[number] = leader(number);
+    return leaders;
   }
 
   static void spread_backward(std::vector<bool>& flags,

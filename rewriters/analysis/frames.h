@@ -21,6 +21,7 @@ struct Frames {
   // By function.
   std::vector<bool> leads_to_exposed_exit;
   std::vector<std::string_view> doubts;  // why some exit cannot be matched with an entry
+  std::vector<uint32_t> families;        // the same number for those that continue into one another
 };
 
 // `moves` says which functions can get code at their entries.

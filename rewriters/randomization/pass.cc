@@ -1,6 +1,7 @@
 #include "rewriters/randomization/pass.h"
 
 #include "isa/errors.h"
+#include "rewriters/analysis/thread_exit.h"
 
 namespace rewritelab::rewriters {
 namespace {
@@ -37,7 +38,8 @@ class LayoutPass final : public Pass {
   }
 
   void before(Index index, isa::Label, isa::Assembler& out) const override {
-    context_.call_runtime(frees_own_stack(index) ? "unmap_and_exit" : "enter_system_call", out);
+    context_.call_runtime(frees_own_stack(listing_, index) ? "unmap_and_exit" : "enter_system_call",
+                          out);
   }
 
   void after_syscall(Index, isa::Assembler& out) const override {
@@ -47,16 +49,6 @@ class LayoutPass final : public Pass {
  private:
   std::optional<int64_t> number_at(Index index) const {
     return listing_.constant_before(index, listing_.architecture.syscall_number);
-  }
-
-  // munmap and then exit, in assembly that needs no stack in between.
-  bool frees_own_stack(Index index) const {
-    const auto& numbers = listing_.architecture.syscalls;
-    if (number_at(index) != numbers.munmap) return false;
-    Index next = listing_.next(index);
-    while (next != kNoIndex && listing_[next].flow == Flow::kNext) next = listing_.next(next);
-    return next != kNoIndex && listing_[next].flow == Flow::kSyscall &&
-           number_at(next) == numbers.exit;
   }
 
   PassContext context_;

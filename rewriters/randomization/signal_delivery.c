@@ -5,7 +5,7 @@
 // SPDX-License-Identifier: MIT
 #include "rewriters/randomization/state.h"
 
-enum { INTERRUPTED = -4, DEEPEST_RUNTIME_CALL = 2048, FENCE_MARK = OWN_SIGNAL_MARK };
+enum { INTERRUPTED = -4 };
 
 struct interruption {
   volatile uintptr_t
@@ -22,39 +22,6 @@ struct interruption {
   intptr_t hiding_distance;
   uintptr_t marked_sp;
 };
-
-static struct saved_registers* find_buried_frame(uintptr_t sp) {
-  for (uintptr_t at = (sp + 7) & -8UL; at < sp + DEEPEST_RUNTIME_CALL; at += 8) {
-    if (*(const uintptr_t*)at == ~at) return (struct saved_registers*)at;
-    if (*(const uintptr_t*)at == at + FENCE_MARK) break;
-  }
-  return NULL;
-}
-
-// Makes it seem that the signal came just before a call of the runtime, or just after.
-static void abandon_runtime_call(const struct placed_module* module,
-                                 struct signal_context* context) {
-  if (!holds(module, module->record->runtime, context->pc)) return;
-  const uintptr_t thunk =
-      (uintptr_t)call_with_saved_registers + (uintptr_t)module->record - (uintptr_t)&this_layout;
-  const struct call_window* window = call_windows;
-  while (window->state != CALL_OUTSIDE && context->pc - thunk >= window[1].offset) ++window;
-
-  struct saved_registers* frame = window->state == CALL_OUTSIDE || window->state == CALL_BURIED
-                                      ? find_buried_frame(context->sp)
-                                      : (struct saved_registers*)(context->sp + window->distance);
-  if (frame == NULL) return;
-  int finished = window->state == CALL_RESTORED;
-  if (window->state != CALL_UNSAVED && !finished) {
-    finished = frame->finished != 0;
-    restore_registers(context, frame, window->state != CALL_ALL_BUT_FLAGS);
-    frame->cookie = 0;
-    const uintptr_t lowest = context->sp - RED_ZONE;
-    memset((void*)lowest, 0, (uintptr_t)frame - lowest);
-  }
-  context->pc = return_address(context, frame) - (finished ? 0 : RUNTIME_CALL_SIZE);
-  context->sp = (uintptr_t)frame->spilled;
-}
 
 // What the call had in force, which the frame does not say.
 static uint64_t mask_while_waiting(struct thread* thread, const struct signal_context* context) {
@@ -143,7 +110,9 @@ __attribute__((noinline)) static void begin(int signal, struct signal_informatio
   struct thread* thread = current_thread(process);
   const int is_borrower = thread == &process->borrower;
   const struct placed_module* module = placed_module_at(process, context->pc);
-  if (module != NULL) abandon_runtime_call(module, context);
+  if (module != NULL && holds(module, module->record->runtime, context->pc)) {
+    abandon_call(context, (uintptr_t)module->record - (uintptr_t)&this_layout);
+  }
   const uintptr_t pc = context->pc, in_template = to_template(pc);
   saved->pc = start_of_link(in_template);
   saved->in_body = in_template != pc;

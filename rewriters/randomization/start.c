@@ -7,7 +7,7 @@
 #define NARROW_WINDOW (UINT64_C(160) << 30)
 #define WINDOW_START (UINT64_C(32) << 30)
 
-static uintptr_t map_hidden(size_t size, int flags) {
+uintptr_t map_hidden(size_t size, int flags) {
   enum { WIDE_TRIES = 4, TRIES = 64, RANDOM_BYTES = 7 };
   for (int attempt = 0; attempt < TRIES; ++attempt) {
     uint64_t random = 0;
@@ -22,7 +22,7 @@ static uintptr_t map_hidden(size_t size, int flags) {
   fail("cannot reserve addresses for the defense; raise ulimit -v");
 }
 
-static uintptr_t find_page_size(uintptr_t aligned) {
+uintptr_t find_page_size(uintptr_t aligned) {
   uintptr_t size = 4096;
   while (size < 65536 && system_call(SYSCALL_MADVISE, (long)(aligned + size), 0, 0, 0, 0, 0) != 0) {
     size *= 2;

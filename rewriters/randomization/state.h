@@ -89,8 +89,6 @@ struct process {
 };
 
 extern const struct layout_record this_layout;
-// In guest.S. It gives 0 until `start_layout` has filled it in.
-uintptr_t hidden_address(void);
 
 #define HIDDEN_BELOW ((TARGET_CACHE_DISTANCE + sizeof(struct process) + 65535) / 65536 * 65536)
 static inline struct process* this_process(void) {

@@ -162,6 +162,7 @@ void Mover::emit_door(Index index, bool entering) {
   for (const auto& pass : passes_) {
     if (pass->wants_entries(*plan_.module.function_of(index))) pass->at_entry(index, out_);
   }
+  keep_asides(index);
 }
 
 void Mover::emit_side_doors(const Function& function) {
@@ -230,6 +231,10 @@ void Mover::emit_hooks(Index index, isa::Label after) {
   for (const auto& pass : passes_) {
     if (pass->wants(index)) pass->before(index, after, out_);
   }
+  keep_asides(index);
+}
+
+void Mover::keep_asides(Index index) {
   for (auto& [emit, stationary] : out_.take_asides()) {
     (stationary ? stubs_ : asides_).push_back({listing_.address(index), std::move(emit)});
   }

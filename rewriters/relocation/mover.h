@@ -60,6 +60,7 @@ class Mover {
   void emit_door(Index index, bool entering);
   void emit_side_doors(const Function& function);
   void emit_hooks(Index index, isa::Label after);
+  void keep_asides(Index index);
   isa::Label detour(Index branch, isa::Label after, isa::Target target);
   void emit_continuation(const Function& function, Index index);
   void note_inserted(uint64_t original);

@@ -21,10 +21,12 @@ static const struct module_record* module_at(uintptr_t address) {
 
 uintptr_t offset_in_image(uintptr_t address) { return address - image_of(&this_module); }
 
-struct origin find_origin(uintptr_t address) {
-  const struct origin unchanged = {address, 0, 0};
-  const struct module_record* module = module_at(address);
-  if (module == NULL) return unchanged;
+static unsigned depth_of(const struct map_entry* entry) {
+  return entry->stack_depth & ~DEPTH_MARKS;
+}
+
+static const struct map_entry* entry_at(const struct module_record* module, uintptr_t address) {
+  if (module == NULL) return NULL;
   const struct map_entry* map = map_of(module);
   const uintptr_t offset = address - image_of(module);
   size_t low = 0;
@@ -36,10 +38,25 @@ struct origin find_origin(uintptr_t address) {
       high = middle;
     }
   }
-  if (low == 0 || map[low - 1].kind == MAP_ORIGINAL) return unchanged;
-  const struct map_entry* entry = &map[low - 1];
+  return low == 0 || map[low - 1].kind == MAP_ORIGINAL ? NULL : &map[low - 1];
+}
+
+struct restart find_restart(uintptr_t address) {
+  const struct module_record* module = module_at(address);
+  const struct map_entry* entry = entry_at(module, address);
+  if (entry == NULL || (entry->stack_depth & DEPTH_MARKS) == 0) return (struct restart){0, 0};
+  const struct map_entry* first = entry;
+  while ((first->stack_depth & DEPTH_RESTARTS) == 0) --first;
+  return (struct restart){image_of(module) + first->address, depth_of(entry) - depth_of(first)};
+}
+
+struct origin find_origin(uintptr_t address) {
+  const struct module_record* module = module_at(address);
+  const struct map_entry* entry = entry_at(module, address);
+  if (entry == NULL) return (struct origin){address, 0, 0};
+  const uintptr_t offset = address - image_of(module);
   const uintptr_t into = entry->kind == MAP_COPY ? offset - entry->address : 0;
-  return (struct origin){image_of(module) + entry->original + into, entry->stack_depth,
+  return (struct origin){image_of(module) + entry->original + into, depth_of(entry),
                          entry->kind == MAP_INSERTED};
 }
 
@@ -51,7 +68,7 @@ uintptr_t find_moved(uintptr_t original) {
   for (size_t i = 0; i + 1 < module->map_size; ++i) {
     const struct map_entry* entry = &map_of(module)[i];
     const uintptr_t size = entry->kind == MAP_COPY       ? entry[1].address - entry->address
-                           : entry->kind == MAP_INSERTED ? entry->stack_depth == 0
+                           : entry->kind == MAP_INSERTED ? depth_of(entry) == 0
                                                          : 0;
     if (offset - entry->original < size) return original - entry->original + entry->address;
   }

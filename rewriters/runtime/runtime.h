@@ -35,6 +35,12 @@ struct origin {
 // Both give back an address that the rewriter had no hand in.
 struct origin find_origin(uintptr_t address);
 uintptr_t find_moved(uintptr_t original);
+// Where to take up inserted code that must not be resumed in the middle; else 0.
+struct restart {
+  uintptr_t address;
+  unsigned pushed;  // since then
+};
+struct restart find_restart(uintptr_t address);
 // As an offset, which gives away nothing about the layout.
 uintptr_t offset_in_image(uintptr_t address);
 
@@ -48,6 +54,24 @@ void clear_body_addresses(struct signal_context* context);
 // Makes a context, and the signal's address, those that the original program would have had.
 void show_origin(int signal, struct signal_information* information, struct signal_context* context,
                  struct origin origin);
+
+// Runs the program's handler. The second stands in for rt_sigaction, and gives the kernel `entry`.
+void on_signal(int signal, struct signal_information* information, struct signal_context* context);
+void change_action_with(struct saved_registers* registers, uintptr_t entry);
+
+// For a context in a call of the runtime that lies `distance` from ours. The first gives the
+// registers while they are saved. The second makes it seem that the signal came just before the
+// call, or just after.
+const struct saved_registers* saved_by_call(const struct signal_context* context,
+                                            uintptr_t distance);
+void abandon_call(struct signal_context* context, uintptr_t distance);
+// A word that holds its own address plus this ends the search for the registers.
+enum { FENCE_MARK = 0x726c6162 };
+
+// At a random multiple of 64 KiB.
+uintptr_t map_hidden(size_t size, int flags);
+// `aligned` is such an address.
+uintptr_t find_page_size(uintptr_t aligned);
 
 // A check failed at `address`: says so, and raises SIGABRT whatever the program's handlers.
 __attribute__((noreturn)) void stop(const char* detail, uintptr_t address);
@@ -69,6 +93,8 @@ extern const struct call_window call_windows[];
 // More than any of the runtime's calls needs. The thunk itself clears half of it.
 enum { DEEP_SCRUB = 1024 };
 void scrub_stack(size_t size);
+// Follows that. It gives 0 until `start_layout` has filled it in.
+uintptr_t hidden_address(void);
 
 // To unwinders this is a signal frame.
 void call_handler(int signal, struct signal_information* information,

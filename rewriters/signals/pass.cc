@@ -15,6 +15,8 @@ class SignalPass final : public Pass {
     if (context.policy.has(LAYOUT_LIVE)) {
       stand_ins_ = {{numbers.rt_sigaction, "change_live_action"},
                     {numbers.rt_sigprocmask, "change_live_mask"}};
+    } else if (context.policy.shadow.is_traditional) {
+      stand_ins_ = {{numbers.rt_sigaction, "change_compact_action"}};
     } else {
       stand_ins_ = {{numbers.rt_sigaction, "change_signal_action"}};
     }

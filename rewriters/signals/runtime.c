@@ -47,7 +47,7 @@ ANY_STACK_ALIGNMENT void on_signal(int signal, struct signal_information* inform
   context->pc = in_body ? from_template(pc) : pc;
 }
 
-void change_signal_action(struct saved_registers* registers) {
+void change_action_with(struct saved_registers* registers, uintptr_t entry) {
   const unsigned signal = argument(registers, 0);
   const struct signal_action* action = (const struct signal_action*)argument(registers, 1);
   struct signal_action* old = (struct signal_action*)argument(registers, 2);
@@ -56,18 +56,20 @@ void change_signal_action(struct saved_registers* registers) {
   // A child of vfork shares this table, so resetting a signal must leave it alone.
   struct signal_action wrapped;
   const int wraps = signal <= LAST_SIGNAL && argument(registers, 3) == sizeof(uint64_t) &&
-                    action != NULL && action->handler > HANDLER_IGNORE &&
-                    action->handler != (uintptr_t)signal_entry;
+                    action != NULL && action->handler > HANDLER_IGNORE && action->handler != entry;
   if (wraps) {
     wrapped = *action;
-    wrapped.handler = (uintptr_t)signal_entry;
+    wrapped.handler = entry;
     handlers[signal] = action->handler;
   }
   const long result = wraps ? set_action((int)signal, &wrapped, old)
                             : system_call(SYSCALL_RT_SIGACTION, signal, (long)action, (long)old,
                                           argument(registers, 3), 0, 0);
   if (result != 0 && wraps) handlers[signal] = previous;
-  if (result == 0 && old != NULL && old->handler == (uintptr_t)signal_entry)
-    old->handler = previous;
+  if (result == 0 && old != NULL && old->handler == entry) old->handler = previous;
   *call_result(registers) = result;
+}
+
+void change_signal_action(struct saved_registers* registers) {
+  change_action_with(registers, (uintptr_t)signal_entry);
 }

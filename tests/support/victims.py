@@ -40,7 +40,7 @@ def judge(attack, defense, isa, *flags, engine="unicorn", **options):
     rewriter, copier = (
         defender(each, attack.victim, isa, flags) for each in (spec, spec.without_followers)
     )
-    options |= {"needs": spec.needs, "copier": copier}
+    options |= {"needs": spec.needs_on(isa), "copier": copier}
     return judge_attack(attack, victim, rewriter, find_engine(engine), **options)
 
 
