@@ -86,6 +86,8 @@ def _words(stack: Stack) -> tuple[str, ...]:
         stack.return_slot: "the return address",
         stack.echo_slot: "points to text of the reply",
     }
+    if stack.canary:
+        notes[stack.return_slot - 1] = "a canary, which goes into each frame of a chain"
     return tuple(
         f"{stack.address + slot * WORD:#x}: {word:#018x}  {notes.get(slot, '')}".rstrip()
         for slot, word in enumerate(stack.words)

@@ -66,15 +66,17 @@ def find_chain(
     scratch: range,
     starts: Starts | None = None,
     restored: tuple[tuple[str, int], ...] = (),
+    secrets: tuple[tuple[int, int], ...] = (),
 ) -> Chain:
     """`scratch` is memory that the attacker can fill, for gadgets that need a frame.
 
     Gadgets begin at `starts`, or anywhere. `restored` names the registers that the hijacked
     function loads as it returns, each with its place relative to the final stack pointer.
+    `secrets` are addresses with the words that they hold, for the checks that gadgets pass.
     """
     if starts is None:
         starts = explore(code, code.addresses()).starts(lambda _: True)
-    first = Machine({code.isa.stack_pointer: Stack(0)}, scratch)
+    first = Machine({code.isa.stack_pointer: Stack(0)}, scratch, secrets=dict(secrets))
     first.registers |= {name: Slot(Stack(offset), 8) for name, offset in restored}
     for guesses in _GUESS_ALLOWANCES:
         if link := _Search(code, starts, first, guesses).chain(calls):
@@ -120,6 +122,7 @@ class _Search:
         """The best gadget for each set of registers that one can load from the stack."""
         loaders: dict[frozenset[str], int] = {}
         blank = Machine({self._code.isa.stack_pointer: Stack(0)}, self._first.scratch)
+        blank.secrets = self._first.secrets
         for address, stop in self._returns(blank):
             loaded = frozenset(stop.loaded())
             if loaded and not any(loaded <= known for known in loaders):

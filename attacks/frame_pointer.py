@@ -1,6 +1,7 @@
 """What the attacks on the cabinet's frame pointer share. Neither reads from the target."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 from rewritelab.attacks import stack_steps
 from rewritelab.attacks.model import AttackBroken, Attacker
@@ -11,17 +12,17 @@ from rewritelab.attacks.victims.cabinet import LABEL, Cabinet
 def saved(attacker: Attacker, enter: Callable[[Cabinet], None], whose: str) -> stack_steps.Change:
     """The frame pointer of the folder that `enter` opens in its own copy, as edit_label saves it.
 
-    Of the registers that a function saves, that one is nearest below the return address.
+    It is the pointer into the stack just below the return address, or below a copy of that.
     """
     layout = survey(attacker, LABEL)
     with attacker.run_copy() as channel:
         copy = Cabinet(channel)
         enter(copy)
         copy.edit()
-        frame = copy.read(0, layout.return_slot)
-    for slot in reversed(range(layout.buffer_size, len(frame), WORD.size)):
-        if layout.is_on_stack(pointer := WORD.unpack_from(frame, slot)[0]):
-            change = stack_steps.Change(slot, pointer, f"{whose} frame")
+        words = [word for (word,) in WORD.iter_unpack(copy.read(0, layout.return_slot + WORD.size))]
+    for n, (pointer, above) in enumerate(pairwise(words)):
+        if above == words[-1] and layout.is_on_stack(pointer):
+            change = stack_steps.Change(n * WORD.size, pointer, f"{whose} frame")
             attacker.did("find the frame pointer", f"in its own copy, edit_label saves {change}")
             return change
     raise AttackBroken("found no saved frame pointer in its own copy")

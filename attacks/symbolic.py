@@ -108,6 +108,8 @@ class Machine:
     unequal: tuple[tuple[Slot, int], ...] = ()
     """Slots that are still open, each with a value that the path has ruled out."""
     reach: int = _STACK_REACH
+    secrets: Mapping[int, int] = field(default_factory=dict)
+    """Words of the victim's memory that the attacker has leaked, by their address."""
 
     def fork(self) -> "Machine":
         return Machine(
@@ -120,6 +122,7 @@ class Machine:
             list(self.trace),
             self.unequal,
             self.reach,
+            self.secrets,
         )
 
     def evaluate(self, expression: Expression) -> Value:
@@ -132,7 +135,12 @@ class Machine:
         if isinstance(expression, Load):
             return self._settled(self._load(self._pointer(expression.address), expression.size))
         name, left, right = expression
-        return _apply(name, self.evaluate(left), self.evaluate(right))
+        first, second = self.evaluate(left), self.evaluate(right)
+        compares = name == "xor" and second in self.secrets.values()
+        if compares and isinstance(first, Slot) and isinstance(second, int):
+            self.require(first, second)
+            return 0
+        return _apply(name, first, second)
 
     def decide(self, condition: Expression) -> Value:
         """Evaluates a branch's condition. Unless `split`, a slot that decides it is made zero."""
@@ -217,7 +225,9 @@ class Machine:
             middle = self.scratch.start + self.frames * _FRAME_SIZE - _FRAME_SIZE // 2
             self.require(address, middle)
             return middle
-        if isinstance(address, Stack) or (address is not None and address in self.scratch):
+        if isinstance(address, Stack) or address in self.secrets:
+            return address
+        if address is not None and address in self.scratch:
             return address
         self.guesses += 1
         return None
@@ -225,6 +235,8 @@ class Machine:
     def _load(self, address: Address | None, size: int) -> Value:
         if address is None or size > 8:
             return None
+        if isinstance(address, int) and address in self.secrets:
+            return _apply("zext", self.secrets[address], size * 8)
         stores = {self.stored.get(_beside(address, n)) for n in range(size)}
         if len(stores) > 1:
             return None

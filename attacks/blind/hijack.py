@@ -44,14 +44,21 @@ class Hijack:
         self.stop = 0
         """Says something, whatever the registers hold. A chain that gets there has survived."""
         self._stack = stack
-        # All three ISAs save the frame pointer just below the return address.
-        self._start = (stack.overflow.padding + pack(stack.words[: stack.return_slot]))[:-WORD]
+        self.canary = stack.canary
+        """Each function that returns expects it just below its return address."""
+        self.extra = 2 if self.canary else 0
+        """The words that this adds to a frame, which stays aligned."""
+        self._below = self.canary or self.filler
+        # All three ISAs save the frame pointer just below those, or below the return address.
+        start = stack.overflow.padding + pack(stack.words[: stack.return_slot])
+        end = len(start) - self.extra * WORD
+        self._start = start[: end - WORD] + pack([self.filler]) + start[end:]
 
     def address_of(self, slot: int) -> int:
         return self._stack.address + (self._stack.return_slot + slot) * WORD
 
     def payload(self, chain: Sequence[int]) -> bytes:
-        return self._start + pack([self.filler, *chain, *[self.filler] * _SPRAY])
+        return self._start + pack([*chain, *[self.filler] * _SPRAY])
 
     def near(self, address: int, distance: int) -> Iterator[int]:
         """Where an instruction might start, the nearest first."""
@@ -71,7 +78,7 @@ class Hijack:
 
     def sample(self, addresses: Sequence[int]) -> list[Reply]:
         """Text means that the code there speaks or returns; a hang, that it is code at least."""
-        stops = self._stops(_SPRAY)
+        stops = self._stops(_SPRAY + self.extra)
         return self.target.probe_all([self.payload([each, *stops]) for each in addresses])
 
     def speaks(self, address: int) -> bool:
@@ -79,8 +86,8 @@ class Hijack:
 
     def measure(self, address: int) -> Frame | None:
         """Of code that returns: where the stop must lie after one turn of it, and after two."""
-        slot = self._stops_needed([address], _SPRAY)
-        size = slot and self._stops_needed(self._twice(address, slot), _LARGEST_FRAME)
+        slot = self._stops_needed([address], _SPRAY + self.extra)
+        size = slot and self._stops_needed(self._twice(address, slot), _LARGEST_FRAME + self.extra)
         return Frame(slot, size) if slot and size else None
 
     def in_a_body(self, address: int, frame: Frame) -> bool:
@@ -88,7 +95,7 @@ class Hijack:
 
         A trampoline stands alone among traps, with a call before it at most.
         """
-        rest = [*[self.filler] * (frame.size - 1), self.stop]
+        rest = [*[self.filler] * (frame.size - 2), self._below, self.stop]
         run = (
             each
             for each in self.near(address, _RUN_DISTANCE)
@@ -98,14 +105,14 @@ class Hijack:
         return len([*islice(run, _SHORTEST_RUN)]) == _SHORTEST_RUN
 
     def _twice(self, address: int, return_slot: int) -> list[int]:
-        return [address, *[self.filler] * (return_slot - 1), address]
+        return [address, *[self.filler] * (return_slot - 2), self._below, address]
 
     def _answers(self, chain: Sequence[int]) -> bool:
         return bool(self.target.probe(self.payload(chain)).text)
 
     def _stops(self, words: int) -> list[int]:
         """Frames are aligned to two words, so only every other word can be a return address."""
-        return [self.filler, self.stop] * (words // 2)
+        return [self._below, self.stop] * (words // 2)
 
     def _stops_needed(self, start: list[int], most: int) -> int | None:
         sizes = range(2, most + 1, 2)

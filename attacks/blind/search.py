@@ -48,7 +48,7 @@ class Search:
             self._sample(nearby or self._territory.anywhere(turn))
             while (returner := self._next_returner()) is not None:
                 frame = self._hijack.measure(returner)
-                if frame is None or frame.size < SMALLEST_FRAME:
+                if frame is None or frame.size < SMALLEST_FRAME + self._hijack.extra:
                     continue
                 for address in self._hijack.near(returner, _SAME_FUNCTION):
                     if self._candidates.get(address) != frame:

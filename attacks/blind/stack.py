@@ -41,6 +41,12 @@ class Stack:
     echo_slot: int
     """It points to text that the worker repeats in its reply."""
 
+    @property
+    def canary(self) -> int | None:
+        """A word just below the return address that must be right, and can be no pointer."""
+        below = self.words[self.return_slot - 1] if self.return_slot else 0
+        return below if below >= _USER_SPACE.stop else None
+
     def having(self, slot: int, value: int) -> bytes:
         return _having(self.overflow, self.words, slot, value)
 
