@@ -10,10 +10,10 @@ from rewritelab.attacks.model import Attack, AttackBroken, Attacker, Goal
 from rewritelab.attacks.print_pointer import PRINTER, call_pointer, find_pointer
 from rewritelab.attacks.symbolic import Machine, Stack
 from rewritelab.attacks.victims.ledger import LEDGER, Ledger
-from rewritelab.attacks.walk import Code, execute
+from rewritelab.attacks.walk import Code, calls_runtime, execute
 from rewritelab.isa.effects import Instruction
 
-_LONGEST_PROLOGUE = 24
+_LONGEST_PROLOGUE = 40
 _SHOWN = 8
 
 
@@ -41,15 +41,23 @@ def _find_gadget(image: Image) -> list[Instruction]:
     opening = relay.first_instructions(image, image.address("hand_over"), _LONGEST_PROLOGUE)
     code, in_bodies = Code(image.elf, image.base), relay.in_bodies(image)
     machine = Machine({code.isa.stack_pointer: Stack(0)}, range(0))
+    start = None
     for n, instruction in enumerate(opening):
         if not in_bodies(instruction.address):
             continue
-        if machine.stored:
-            return opening[n:][:_SHOWN]
+        if (function := image.function_at(instruction.address)) and function.name != "hand_over":
+            break
+        if machine.stored and start is None:
+            start = n
         decoded = code.at(instruction.address)
         assert decoded
-        execute(machine, *decoded)
-    raise AttackBroken("found no end to the prologue of hand_over")
+        if calls_runtime(code, machine, *decoded):  # all so far was a defense's, not the prologue
+            start, machine.stored = None, {}
+        else:
+            execute(machine, *decoded)
+    if start is None:
+        raise AttackBroken("found no end to the prologue of hand_over")
+    return opening[start:][:_SHOWN]
 
 
 ATTACK = Attack(

@@ -114,14 +114,19 @@ def return_gap(code: Code, image: Image, function: str) -> int:
     mark = 1 << 63
     entry = Machine({code.isa.stack_pointer: Stack(0), link: mark}, scratch=range(0))
     start, steps = image.address(function), _PROLOGUE_STEPS
-    # By the time that it changes the link register, the function has put that in its frame.
-    for stop in walk(code, entry, start, guesses=steps, steps=steps, until=_has_linked(link, mark)):
+
+    def has_called(machine: Machine, address: int) -> bool:
+        # Inserted code may save the link register for a moment. What it has popped does not count.
+        if isinstance(top := machine.registers[code.isa.stack_pointer], Stack):
+            for at in [at for at in machine.stored if isinstance(at, Stack) and at < top]:
+                del machine.stored[at]
+        reached = image.function_at(address)
+        return reached is not None and reached.name != function
+
+    # By the time that it calls another, the function has put the link register in its frame.
+    for stop in walk(code, entry, start, guesses=steps, steps=steps, until=has_called):
         stores = stop.machine.stored.values()
         spills = [at.offset for at, _, value in stores if value == mark and isinstance(at, Stack)]
         if spills:
             return -max(spills)
     raise AttackBroken(f"could not tell where {function} keeps its return address")
-
-
-def _has_linked(link: str, mark: int) -> Callable[[Machine, int], bool]:
-    return lambda machine, _: machine.registers[link] != mark

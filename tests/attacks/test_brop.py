@@ -36,7 +36,7 @@ SEARCH = "find a gadget that writes"
 ROW = {column: cell.verdict for (row, column), cell in expectations().items() if row == "brop"}
 BEATEN = [defense for defense, verdict in ROW.items() if verdict == "succeeded"]
 CALL_GUARDS = ["syscall-allowlist", "bastion", "bastion:from=binary"]
-CHECKED = ["shadow-stack", "mardu"]
+CHECKED = ["shadow-stack", "shadow-stack:kind=traditional", "mardu"]
 DIVERGING = [defense for defense in ROW if "mvx" in defense]
 OUT_OF_REACH = [defense for defense in ROW if defense not in (*BEATEN, *CHECKED, *DIVERGING)]
 
