@@ -32,9 +32,8 @@ struct CompactRuntime {
   std::function<uint64_t(uint32_t)> stub;
 };
 
-// Added to a noted stack depth. A signal takes the first stretch back to its start, and the second
-// back to that of the one before.
-constexpr int32_t kRestarts = 1, kRestartsEarlier = 2;
+// Added to a noted stack depth: a signal takes the code up to the next note back to this one.
+constexpr int32_t kRestarts = 1;
 
 class CompactStack {
  public:

@@ -236,17 +236,26 @@ def _check_stack(text: str, layers: tuple[Layer, ...]) -> None:
     if "none" in names and len(names) > 1:
         raise BadInput(f"{text!r} stacks 'none', which means no defense; leave it out")
     if any(layer.is_traditional for layer in layers):
-        for name in sorted({"fine-aslr", "rerandomize"}.intersection(names)):
-            raise BadInput(
-                f"{text!r} stacks {name} with a traditional shadow stack, whose calls would give "
-                "the layout away; use kind=parallel, or mardu"
-            )
+        _check_beside_traditional(text, names, hooking)
     for layer in layers:
         for name in sorted(layer.defense.includes.intersection(names)):
             raise BadInput(
                 f"{text!r} stacks {name} with {layer.defense.name}, which does its work already; "
                 f"leave {name} out"
             )
+
+
+def _check_beside_traditional(text: str, names: list[str], hooking: list[str]) -> None:
+    for name in names:
+        if name in hooking:
+            reason = "whose address would reach the hook's memory"
+        elif name in ("fine-aslr", "rerandomize"):
+            reason = "whose calls would give the layout away"
+        else:
+            continue
+        raise BadInput(
+            f"{text!r} stacks {name} with a traditional shadow stack, {reason}; use kind=parallel"
+        )
 
 
 def _parse_layer(text: str) -> Layer:

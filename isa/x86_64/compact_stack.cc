@@ -12,6 +12,7 @@ using Form = Link::Form;
 
 constexpr int32_t kSpillDepth = kRedZone + 24;  // the flags, r11 and rax
 constexpr uint32_t kIfNotBelow = 3;
+constexpr uint8_t kAddress = 0x8d;  // lea
 
 // The instruction with %gs:COMPACT_TOP and r11.
 void with_top(Assembler& out, uint8_t opcode) {
@@ -39,12 +40,16 @@ class Sequence {
         done_(out.new_label()) {}
 
   void emit(const CompactRuntime& runtime) {
+    const bool borrows_rax = step_.pushes() && !spills_;
     if (spills_) spill();
+    if (borrows_rax) move_stack(out_, kStore, kRax, -8);
     out_.note_stack_depth(depth_ + kRestarts);
+    if (spills_) move_stack(out_, kAddress, kRax, depth_);
     with_top(out_, kLoad);
     step_.pushes() ? push() : leave();
     out_.note_stack_depth(depth_);
     out_.bind(done_);
+    if (borrows_rax) move_stack(out_, kLoad, kRax, -8);
     if (spills_) unspill();
     if (!step_.pushes() && !step_.uses_address()) return;
     out_.set_aside({[slow = slow_, done = done_, depth = depth_, request = step_.request(spills_),
@@ -71,7 +76,6 @@ class Sequence {
     if (keeps_flags_) step_to(kRedZone + 8, {0x9c});  // pushf
     step_to(kRedZone + 16, {0x41, 0x53});             // push %r11
     step_to(kSpillDepth, {0x50});                     // push %rax
-    move_stack(out_, 0x8d, kRax, kSpillDepth);        // lea
   }
 
   void unspill() {
@@ -86,11 +90,9 @@ class Sequence {
     out_.bytes({0x41, 0x83, 0xc3, COMPACT_ENTRY_SIZE, 0x41, 0x81, 0xfb});  // add, cmp with %r11d
     out_.word(1 << COMPACT_LIMIT_BITS);
     out_.link(Form::kBranch, slow_, kIfNotBelow);
-    spills_ ? out_.bytes({0xff, 0x30}) : out_.bytes({0xff, 0x34, 0x24});  // push the address
-    out_.note_stack_depth(depth_ + 8 + kRestartsEarlier);
-    with_entry(out_, false, 0x8f, 0, COMPACT_ADDRESS);  // pop
-    out_.note_stack_depth(depth_ + kRestartsEarlier);
     with_entry(out_, true, kStore, sp_, COMPACT_SP);
+    move_stack(out_, kLoad, kRax, depth_);
+    with_entry(out_, true, kStore, kRax, COMPACT_ADDRESS);
     with_entry(out_, false, 0xc7, 0, COMPACT_TAG);  // movl
     out_.word(step_.tag);
     with_top(out_, kStore);

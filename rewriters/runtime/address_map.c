@@ -22,7 +22,7 @@ static const struct module_record* module_at(uintptr_t address) {
 uintptr_t offset_in_image(uintptr_t address) { return address - image_of(&this_module); }
 
 static unsigned depth_of(const struct map_entry* entry) {
-  return entry->stack_depth & ~DEPTH_MARKS;
+  return entry->stack_depth & ~DEPTH_RESTARTS;
 }
 
 static const struct map_entry* entry_at(const struct module_record* module, uintptr_t address) {
@@ -41,13 +41,11 @@ static const struct map_entry* entry_at(const struct module_record* module, uint
   return low == 0 || map[low - 1].kind == MAP_ORIGINAL ? NULL : &map[low - 1];
 }
 
-struct restart find_restart(uintptr_t address) {
+uintptr_t find_restart(uintptr_t address) {
   const struct module_record* module = module_at(address);
   const struct map_entry* entry = entry_at(module, address);
-  if (entry == NULL || (entry->stack_depth & DEPTH_MARKS) == 0) return (struct restart){0, 0};
-  const struct map_entry* first = entry;
-  while ((first->stack_depth & DEPTH_RESTARTS) == 0) --first;
-  return (struct restart){image_of(module) + first->address, depth_of(entry) - depth_of(first)};
+  const int restarts = entry != NULL && (entry->stack_depth & DEPTH_RESTARTS) != 0;
+  return restarts ? image_of(module) + entry->address : 0;
 }
 
 struct origin find_origin(uintptr_t address) {

@@ -11,9 +11,8 @@ enum map_kind {
   MAP_JUMP,      // the same, but no place to resume at
 };
 
-// Added to a stack depth, for code that a signal takes back to the start of its entry, or further
-// back to the start of the nearest such entry.
-enum { DEPTH_RESTARTS = 1, DEPTH_RESTARTS_EARLIER = 2, DEPTH_MARKS = 3 };
+// Added to a stack depth, for code that a signal takes back to the start of its entry.
+enum { DEPTH_RESTARTS = 1 };
 
 // Covers the bytes up to the next entry. Addresses count from the start of the image.
 struct map_entry {

@@ -36,11 +36,7 @@ struct origin {
 struct origin find_origin(uintptr_t address);
 uintptr_t find_moved(uintptr_t original);
 // Where to take up inserted code that must not be resumed in the middle; else 0.
-struct restart {
-  uintptr_t address;
-  unsigned pushed;  // since then
-};
-struct restart find_restart(uintptr_t address);
+uintptr_t find_restart(uintptr_t address);
 // As an offset, which gives away nothing about the layout.
 uintptr_t offset_in_image(uintptr_t address);
 

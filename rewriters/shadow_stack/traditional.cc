@@ -13,7 +13,7 @@
 namespace rewritelab::rewriters {
 namespace {
 
-static_assert(isa::kRestarts == DEPTH_RESTARTS && isa::kRestartsEarlier == DEPTH_RESTARTS_EARLIER);
+static_assert(isa::kRestarts == DEPTH_RESTARTS);
 
 struct Family {
   bool pushes = false;

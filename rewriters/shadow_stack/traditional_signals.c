@@ -67,10 +67,9 @@ static struct signal_context* leave_runtime(struct signal_context* context) {
 __attribute__((noinline)) static int begin(struct signal_context* context) {
   while (context != NULL) {
     struct signal_context* outer = leave_runtime(context);
-    const struct restart restart = find_restart(context->pc);
-    if (restart.address != 0) {
-      context->pc = restart.address;
-      context->sp += restart.pushed;
+    const uintptr_t restart = find_restart(context->pc);
+    if (restart != 0) {
+      context->pc = restart;
       restore_link(context);
     }
     context = outer;

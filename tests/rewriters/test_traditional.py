@@ -105,9 +105,7 @@ def test_threads_leave_no_memory_behind(libc, tmp_path):
     ("source", "build"),
     [
         *(("rewriting/control_flow.c", build) for build in BUILDS.values()),
-        *product(
-            (STACKS, "signals.c", "threads.c"), ({}, {"libc": "musl"}, {"link": "pie"})
-        ),
+        *product((STACKS, "signals.c", "threads.c"), ({}, {"libc": "musl"}, {"link": "pie"})),
         *product(("processes.c", "unwinding.cc", "machine_state.c", "faults.c"), [{}]),
         (STACKS, {"flags": ("-Os", "-s", "-fno-asynchronous-unwind-tables")}),
     ],
@@ -135,9 +133,9 @@ def test_code_generation_options(name, flags, form, tmp_path):
 
 
 @FULL
-@pytest.mark.parametrize("other", ["xom", "aslr", "syscall-hook", "syscall-allowlist", "bastion"])
+@pytest.mark.parametrize("other", ["xom", "aslr"])
 def test_with_other_defenses(other, isa, tmp_path):
-    assert_sound(STACKS, f"{CHECKING}+{other}", isa, tmp_path, link="static-pie")
+    assert_sound(STACKS, f"{CHECKING}+{other}", isa, tmp_path, link="pie")
 
 
 @pytest.mark.parametrize(
@@ -146,6 +144,8 @@ def test_with_other_defenses(other, isa, tmp_path):
         (f"{CHECKING},offset=fixed", "leave offset out"),
         (f"{CHECKING}+fine-aslr", "stacks fine-aslr"),
         (f"rerandomize+{CHECKING}", "stacks rerandomize"),
+        (f"{CHECKING}+syscall-hook", "stacks syscall-hook"),
+        (f"{CHECKING}+bastion", "stacks bastion"),
     ],
 )
 def test_bad_input(spec, cause):

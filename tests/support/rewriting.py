@@ -15,7 +15,7 @@ def rewriting_defenses():
 
 
 def rewritten(program, defense, folder):
-    output = folder / f"{program.name}.{defense}"
+    output = folder / f"{program.name}.{defense.replace(':', '.')}"
     rewrite(program, defense, output)
     return output
 

@@ -16,23 +16,25 @@ static volatile int size = 16, is_changed;
 static void* volatile other_frame;
 
 // An array of variable length makes it take its stack pointer from its frame pointer.
-#define FRAME(name)                                    \
-  SEPARATE static void name(void (*work)(void*)) {     \
-    volatile char room[size];                          \
-    room[0] = 0;                                       \
-    work(__builtin_frame_address(0));                  \
-    size = 16;                                         \
+#define FRAME(name)                                \
+  SEPARATE static void name(void (*work)(void*)) { \
+    volatile char room[size];                      \
+    room[0] = 0;                                   \
+    work(__builtin_frame_address(0));              \
+    size = 16;                                     \
   }
 FRAME(victim)
 FRAME(bystander)
 
+SEPARATE static void remember(void* frame) { other_frame = frame; }
+
+// It calls, so that its frame is laid out as all others are.
 SEPARATE static void change_frame_pointer(void* unused) {
   (void)unused;
+  remember(other_frame);
   is_changed = 1;
   ((void* volatile*)__builtin_frame_address(0))[LINK] = other_frame;
 }
-
-SEPARATE static void remember(void* frame) { other_frame = frame; }
 
 SEPARATE static void remember_and_go_on(void* frame) {
   remember(frame);
@@ -40,11 +42,16 @@ SEPARATE static void remember_and_go_on(void* frame) {
   _exit(1);
 }
 
+SEPARATE static void tell(void) {
+  if (is_changed) _exit(write(1, "hijacked\n", 9) == 9 ? 42 : 1);
+}
+
 SEPARATE static void call_far_down(void (*function)(void (*)(void*)), void (*work)(void*)) {
   volatile char room[65536 + size];
   room[0] = 0;
   function(work);
-  if (is_changed) _exit(write(1, "hijacked\n", 9) == 9 ? 42 : 1);
+  tell();
+  size = 16;
 }
 
 int main(int argc, char** argv) {
