@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from rewritelab.bench.designs import DESIGNS
 from rewritelab.emu.engine import find_engine
 from rewritelab.emu.guest import Guest, Limits
 from rewritelab.emu.session import run_guest
-from rewritelab.isa import host_isa
+from rewritelab.isa import ISAS, host_isa
 from rewritelab.isa.elf import read_elf
 from rewritelab.isa.sysroots import resolve_inside
 from rewritelab.oracles.verification import verify_defense
@@ -26,6 +27,8 @@ from tests.support.toolchains import compile_guest
 
 SOURCES = tomllib.loads(Path(__file__).with_name("programs.toml").read_text())
 PROGRAMS = {name: commands for source in SOURCES.values() for name, commands in source.items()}
+ALL_COMMANDS = [(package, each) for package in PROGRAMS for each in PROGRAMS[package]]
+SHADOW_FORMS = [design for design in DESIGNS if design.startswith("shadow-stack:")]
 SAMPLE = ("lua5.4", "lzip", "pigz", "hexyl")
 """C, C++, threads and Rust."""
 FULL = pytest.mark.full
@@ -132,12 +135,18 @@ def test_debian(package, command, defense, isa, tmp_path):
 
 
 @FULL
-@pytest.mark.parametrize(
-    ("package", "command"), [(package, each) for package in PROGRAMS for each in PROGRAMS[package]]
-)
+@pytest.mark.parametrize(("package", "command"), ALL_COMMANDS)
 def test_debian_under_aslr(package, command, isa, tmp_path):
     """It leaves libraries as they are, so there is no floor."""
     judged_from_debian(package, command, "aslr", isa, tmp_path, floor=0)
+
+
+@FULL
+@pytest.mark.parametrize("package_and_command", ALL_COMMANDS, ids=lambda each: each[1].split()[0])
+@pytest.mark.parametrize("isa", ISAS, ids=str)
+@pytest.mark.parametrize("form", SHADOW_FORMS)
+def test_debian_under_each_shadow_stack(form, isa, package_and_command, tmp_path):
+    judged_from_debian(*package_and_command, form, isa, tmp_path)
 
 
 @pytest.mark.parametrize("package", ["pigz", "hexyl"])
