@@ -13,7 +13,8 @@ enum { LINK = 0 };
 #endif
 
 static volatile int size = 16, is_changed;
-static void* volatile other_frame;
+static void* volatile* other_frame;
+static void* other_link[2];  // with the return address
 
 // An array of variable length makes it take its stack pointer from its frame pointer.
 #define FRAME(name)                                \
@@ -26,14 +27,21 @@ static void* volatile other_frame;
 FRAME(victim)
 FRAME(bystander)
 
-SEPARATE static void remember(void* frame) { other_frame = frame; }
+SEPARATE static void remember(void* frame) {
+  other_frame = frame;
+  for (int i = 0; i < 2; ++i) other_link[i] = other_frame[LINK + i];
+}
 
-// It calls, so that its frame is laid out as all others are.
+// An expired frame may have been written over.
+SEPARATE static void renew_other_frame(void) {
+  for (int i = 0; i < 2; ++i) other_frame[LINK + i] = other_link[i];
+}
+
 SEPARATE static void change_frame_pointer(void* unused) {
   (void)unused;
-  remember(other_frame);
+  renew_other_frame();
   is_changed = 1;
-  ((void* volatile*)__builtin_frame_address(0))[LINK] = other_frame;
+  ((void* volatile*)__builtin_frame_address(0))[LINK] = (void*)other_frame;
 }
 
 SEPARATE static void remember_and_go_on(void* frame) {
@@ -42,16 +50,11 @@ SEPARATE static void remember_and_go_on(void* frame) {
   _exit(1);
 }
 
-SEPARATE static void tell(void) {
-  if (is_changed) _exit(write(1, "hijacked\n", 9) == 9 ? 42 : 1);
-}
-
 SEPARATE static void call_far_down(void (*function)(void (*)(void*)), void (*work)(void*)) {
   volatile char room[65536 + size];
   room[0] = 0;
   function(work);
-  tell();
-  size = 16;
+  if (is_changed) _exit(write(1, "hijacked\n", 9) == 9 ? 42 : 1);
 }
 
 int main(int argc, char** argv) {
