@@ -7,7 +7,7 @@ from rewritelab.papers import PAPERS
 from rewritelab.rewriters import DEFENSES, parse_defense
 
 _FORMS = {
-    "shadow-stack": ("shadow-stack",),
+    "shadow-stack": ("shadow-stack", "shadow-stack:kind=traditional"),
     "xom": ("xom", "fine-aslr+xom"),
     "rerandomize": tuple(
         f"rerandomize:{option}"
