@@ -56,7 +56,7 @@ void add_symbols(const isa::Elf& elf, const std::vector<ManifestEntry>& function
 class Entry {
  public:
   Entry() = default;
-  Entry(const isa::Elf& elf, uint64_t address) : bytes_(elf.bytes_at(address)) {
+  explicit Entry(ByteView bytes) : bytes_(bytes) {
     const uint64_t length = fixed(4);
     bytes_ = bytes_.first(std::min(length, bytes_.size()));
   }
@@ -88,7 +88,8 @@ class Entry {
 // Copies each record's rules, and changes only the places at which they take effect.
 class FrameWriter {
  public:
-  FrameWriter(const isa::Elf& elf, Bytes earlier) : elf_(elf), bytes_(std::move(earlier)) {}
+  FrameWriter(const isa::Elf& elf, const NewUnwindRecords& unwind, Bytes earlier)
+      : elf_(elf), unwind_(unwind), bytes_(std::move(earlier)) {}
 
   // Covers the `size` bytes that a note describes. Its addresses count from `base`.
   void cover(const UnwindRecord* record, const map_entry& note, uint64_t size, uint64_t base) {
@@ -133,7 +134,7 @@ class FrameWriter {
   }
 
   Common copy_common(uint64_t address) {
-    Entry entry(elf_, address);
+    Entry entry(elf_.bytes_at(address));
     entry.skip(4);
     const uint8_t version = entry.fixed(1);
     uint64_t letter = entry.fixed(1);
@@ -157,7 +158,9 @@ class FrameWriter {
   }
 
   void open(const UnwindRecord& record, uint64_t moved) {
-    rules_ = {elf_, record.address};
+    rules_ = Entry(unwind_.is_new(record.address)
+                       ? ByteView(unwind_.bytes).subspan(record.address - unwind_.address)
+                       : elf_.bytes_at(record.address));
     const uint64_t address = record.address + 4 - rules_.fixed(4);
     // The start and the size, which linkers write in four bytes each, or else in eight.
     if (rules_.fixed(8) >> 32 != record.code.end - record.code.begin) rules_.skip(8);
@@ -187,7 +190,7 @@ class FrameWriter {
   }
 
   // Inserted code may push registers, and a breakpoint "after the prologue" lands among them.
-  void set_depth(uint64_t depth, uint64_t place) {
+  void set_depth(int64_t depth, uint64_t place) {
     if (std::exchange(depth_, depth) == depth || bases_.back().from != common_.base.from) return;
     advance_to(place);
     bytes_.push_back(kBaseOffset);
@@ -223,6 +226,7 @@ class FrameWriter {
   }
 
   const isa::Elf& elf_;
+  const NewUnwindRecords& unwind_;
   Bytes bytes_;
   std::map<uint64_t, Common> commons_;
 
@@ -231,11 +235,12 @@ class FrameWriter {
   Entry rules_;
   std::vector<Base> bases_;
   size_t start_ = 0;
-  uint64_t depth_ = 0, source_ = 0, target_ = 0, end_ = 0;
+  int64_t depth_ = 0;
+  uint64_t source_ = 0, target_ = 0, end_ = 0;
 };
 
 void add_frames(const Module& module, const std::vector<ManifestEntry>& functions, ByteView map,
-                isa::ElfWriter& file) {
+                const NewUnwindRecords& unwind, isa::ElfWriter& file) {
   constexpr char kName[] = ".debug_frame";
   const isa::Elf& elf = module.listing.elf;
   Bytes earlier;
@@ -244,7 +249,7 @@ void add_frames(const Module& module, const std::vector<ManifestEntry>& function
     if ((section.header.sh_flags & SHF_COMPRESSED) != 0) return;
     add(earlier, elf.contents(section));
   }
-  std::vector<UnwindRecord> records = module.unwind.records;
+  std::vector<UnwindRecord> records = unwind.records;
   const auto start_of = [](const UnwindRecord& record) { return record.code.begin; };
   std::ranges::stable_sort(records, {}, start_of);
   const auto record_at = [&](uint64_t address) -> const UnwindRecord* {
@@ -255,7 +260,14 @@ void add_frames(const Module& module, const std::vector<ManifestEntry>& function
   const std::span notes(reinterpret_cast<const map_entry*>(map.data()),
                         map.size() / sizeof(map_entry));
   const uint64_t base = module.listing.image_base();
-  FrameWriter frames(elf, std::move(earlier));
+  FrameWriter frames(elf, unwind, std::move(earlier));
+  // Debuggers do not read the index, so they would miss the records that were written anew.
+  for (const UnwindRecord& record : records) {
+    if (!unwind.is_new(record.address)) continue;
+    const auto offset = static_cast<uint32_t>(record.code.begin - base);
+    frames.cover(&record, {offset, offset, 0, MAP_COPY}, record.code.end - record.code.begin, base);
+    frames.close();
+  }
   for (const ManifestEntry& function : functions) {
     if (function.moved.begin == function.moved.end) continue;
     auto note =
@@ -277,9 +289,10 @@ void add_frames(const Module& module, const std::vector<ManifestEntry>& function
 }  // namespace
 
 void describe_moved_code(const Module& module, const std::vector<ManifestEntry>& functions,
-                         ByteView address_map, isa::ElfWriter& file) {
+                         ByteView address_map, const NewUnwindRecords& unwind,
+                         isa::ElfWriter& file) {
   add_symbols(module.listing.elf, functions, file);
-  add_frames(module, functions, address_map, file);
+  add_frames(module, functions, address_map, unwind, file);
 }
 
 }  // namespace rewritelab::rewriters

@@ -12,6 +12,7 @@ namespace rewritelab::rewriters {
 
 // `functions` is in order of address, and `address_map` is laid out as in runtime/module.h.
 void describe_moved_code(const Module& module, const std::vector<ManifestEntry>& functions,
-                         ByteView address_map, isa::ElfWriter& file);
+                         ByteView address_map, const NewUnwindRecords& unwind,
+                         isa::ElfWriter& file);
 
 }  // namespace rewritelab::rewriters

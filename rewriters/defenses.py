@@ -46,6 +46,7 @@ DEFENSES: Mapping[str, Defense] = {
     for defense in (
         Defense("none", "control: the program unchanged", moves_functions=False),
         Defense("relocate", "control: code is moved, and nothing is protected"),
+        Defense("canary", "puts a random value below each return address, and checks it on return"),
         Defense(
             "shadow-stack",
             "keeps a copy of each return address, and checks or restores it on return",
@@ -233,6 +234,10 @@ def _check_stack(text: str, layers: tuple[Layer, ...]) -> None:
     if len(hooking) > 1:
         both = " and ".join(hooking[:2])
         raise BadInput(f"{text!r} stacks {both}, which both take the system calls; keep one")
+    if "canary" in names and BASTION in names:
+        raise BadInput(
+            f"{text!r} stacks canary, which changes the frames that {BASTION} walks; keep one"
+        )
     if "none" in names and len(names) > 1:
         raise BadInput(f"{text!r} stacks 'none', which means no defense; leave it out")
     if any(layer.is_traditional for layer in layers):

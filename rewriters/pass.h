@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "isa/elf_writer.h"
 #include "rewriters/analysis/frames.h"
 #include "rewriters/analysis/temporaries.h"
 #include "rewriters/randomization/policy.h"
@@ -49,6 +50,12 @@ class Pass {
 
   // Runs after a system call that it wants, unless a pass stood in for that.
   virtual void after_syscall(Index, isa::Assembler&) const {}
+
+  // For a pass that changes frames. How far the stack pointer is below the one that the unwind
+  // rules expect on arrival at an instruction, and how much of the stack `before` gives back.
+  virtual int32_t depth_at(const Function&, Index) const { return 0; }
+  virtual int32_t releases(Index) const { return 0; }
+  virtual void replace_unwind_records(NewUnwindRecords&, isa::ElfWriter&) const {}
 
   // Whether stretches that get no code of its own may go on running where they are.
   virtual bool lets_code_stay() const { return true; }

@@ -4,6 +4,7 @@
 
 #include "isa/errors.h"
 #include "rewriters/admission.h"
+#include "rewriters/canary/pass.h"
 #include "rewriters/debugging.h"
 #include "rewriters/linkage.h"
 #include "rewriters/manifest.h"
@@ -39,6 +40,7 @@ Passes make_passes(const PassContext& context) {
   passes.push_back(make_signal_pass(context));
   if (policy.flags != 0) passes.push_back(make_layout_pass(context));
   if (policy.shadow.is_traditional) passes.push_back(make_traditional_stack(context));
+  if (policy.has_canaries) add_canary(context, passes);
   return passes;
 }
 
@@ -132,11 +134,15 @@ class Engine {
                         .map = static_cast<int64_t>(tables_address - record),
                         .map_size = tables.size() / sizeof(map_entry)});
 
+    NewUnwindRecords own{module_.unwind.records, tables_address + tables.size(), {}};
+    for (const auto& pass : passes_) pass->replace_unwind_records(own, file);
+    append_bytes(tables, own.bytes);
+
     // Unwinders must get past the runtime's signal handler.
     const uint64_t index_address = tables_address + tables.size();
     std::vector<UnwindRecord> records = runtime_.unwind_records();
     const uint64_t eh_frame = module_.unwind.address ? module_.unwind.address : records[0].address;
-    records.insert(records.end(), module_.unwind.records.begin(), module_.unwind.records.end());
+    records.insert(records.end(), own.records.begin(), own.records.end());
     const Bytes index = unwind_index(index_address, eh_frame, std::move(records));
     append_bytes(tables, index);
 
@@ -155,7 +161,7 @@ class Engine {
     file.add_segment(".rewritelab.tables", tables_address, PF_R, std::move(tables));
     file.describe(PT_GNU_EH_FRAME, index_address, index.size());
     if (layout) layout->describe(file);
-    describe_moved_code(module_, manifest(mover), address_map, file);
+    describe_moved_code(module_, manifest(mover), address_map, own, file);
   }
 
   std::vector<ManifestEntry> manifest(const Mover& mover) const {

@@ -21,26 +21,13 @@ bool starts_in_frame(Cursor cursor, uint64_t end) {
   return false;
 }
 
-// The table of call sites that the C++, C and Rust personality routines share.
-void read_landing_pads(Cursor cursor, uint64_t function, std::vector<uint64_t>& pads) {
-  const uint8_t base_encoding = cursor.byte();
-  const uint64_t base = base_encoding == kOmitted ? function : cursor.pointer(base_encoding);
-  if (cursor.byte() != kOmitted) cursor.leb128();
-  const uint8_t encoding = cursor.byte();
-  const uint64_t size = cursor.leb128();
-  for (const uint64_t end = cursor.address() + size; cursor.address() < end;) {
-    cursor.pointer(encoding);
-    cursor.pointer(encoding);
-    if (const uint64_t pad = cursor.pointer(encoding)) pads.push_back(base + pad);
-    cursor.leb128();
-  }
-}
-
 // Returns the address after the entry, or 0 at the terminator.
 uint64_t read_entry(const isa::Elf& elf, uint64_t address, UnwindTables& tables) {
   const Record record = read_record(elf, address);
   if (record.handlers != 0 && record.code.begin != 0) {
-    read_landing_pads({elf, record.handlers}, record.code.begin, tables.landing_pads);
+    for (const CallSite& site : read_call_sites(elf, record.handlers, record.code.begin)) {
+      tables.landing_pads.push_back(site.landing_pad);
+    }
   }
   if (record.code.begin != 0 && record.code.end != record.code.begin) {
     tables.records.push_back({address, record.code, record.common.signal_frame,
@@ -66,6 +53,24 @@ bool read_through_index(const isa::Elf& elf, UnwindTables& tables) {
 }
 
 }  // namespace
+
+// The C++, C and Rust personality routines share this table.
+std::vector<CallSite> read_call_sites(const isa::Elf& elf, uint64_t handlers, uint64_t function) {
+  Cursor cursor(elf, handlers);
+  const uint8_t base_encoding = cursor.byte();
+  const uint64_t base = base_encoding == kOmitted ? function : cursor.pointer(base_encoding);
+  if (cursor.byte() != kOmitted) cursor.leb128();
+  const uint8_t encoding = cursor.byte();
+  const uint64_t size = cursor.leb128();
+  std::vector<CallSite> sites;
+  for (const uint64_t end = cursor.address() + size; cursor.address() < end;) {
+    const uint64_t begin = function + cursor.pointer(encoding);
+    const Range code{begin, begin + cursor.pointer(encoding)};
+    if (const uint64_t pad = cursor.pointer(encoding)) sites.push_back({code, base + pad});
+    cursor.leb128();
+  }
+  return sites;
+}
 
 UnwindTables read_unwind_tables(const isa::Elf& elf) {
   UnwindTables tables;

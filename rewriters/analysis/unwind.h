@@ -18,6 +18,23 @@ struct UnwindTables {
   std::vector<uint64_t> landing_pads;
 };
 
+// A module's records, of which some have been written anew into `bytes`.
+struct NewUnwindRecords {
+  std::vector<UnwindRecord> records;
+  uint64_t address;
+  Bytes bytes;
+
+  bool is_new(uint64_t record) const { return record - address < bytes.size(); }
+};
+
+struct CallSite {
+  Range code;
+  uint64_t landing_pad;
+};
+
+// From the table at `handlers`, of the function that starts at `function`.
+std::vector<CallSite> read_call_sites(const isa::Elf& elf, uint64_t handlers, uint64_t function);
+
 // Throws Refusal for tables that cannot be read.
 UnwindTables read_unwind_tables(const isa::Elf& elf);
 

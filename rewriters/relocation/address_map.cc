@@ -4,14 +4,20 @@
 
 namespace rewritelab::rewriters {
 
-void AddressMap::note(isa::Assembler& out, map_kind kind, uint64_t original) {
-  for (const auto& [label, depth] : out.take_stack_notes()) {
+void AddressMap::set_depth(isa::Assembler& out, int32_t depth) {
+  for (const auto& [label, more] : out.take_stack_notes()) {
     notes_.push_back(
-        {static_cast<uint32_t>(label), notes_.back().original, static_cast<uint16_t>(depth),
+        {static_cast<uint32_t>(label), notes_.back().original, static_cast<int16_t>(depth_ + more),
          notes_.back().kind == MAP_JUMP ? uint16_t{MAP_JUMP} : uint16_t{MAP_INSERTED}});
   }
+  depth_ = depth;
+}
+
+void AddressMap::note(isa::Assembler& out, map_kind kind, uint64_t original) {
+  set_depth(out, depth_);
   notes_.push_back({static_cast<uint32_t>(out.here()),
-                    static_cast<uint32_t>(original - image_base_), 0, static_cast<uint16_t>(kind)});
+                    static_cast<uint32_t>(original - image_base_), static_cast<int16_t>(depth_),
+                    static_cast<uint16_t>(kind)});
 }
 
 void AddressMap::note_jump(uint64_t address, size_t size, uint64_t original) {

@@ -90,6 +90,12 @@ void Mover::note_inserted(uint64_t original) {
   copying_ = false;
 }
 
+void Mover::set_depth(int32_t depth) {
+  if (depth == map_.depth()) return;
+  map_.set_depth(out_, depth);
+  copying_ = false;
+}
+
 void Mover::emit_starter(uint64_t next) {
   map_.note(out_, MAP_JUMP, next);
   starter_ = out_.here();
@@ -101,9 +107,11 @@ void Mover::emit_starter(uint64_t next) {
 // Emitting one may add more.
 void Mover::emit_asides(std::vector<Aside>& asides) {
   while (!asides.empty()) {
-    for (const auto& [original, emit] : std::exchange(asides, {})) {
+    for (const auto& [original, emit, depth] : std::exchange(asides, {})) {
+      set_depth(depth);
       note_inserted(original);
       emit(out_);
+      set_depth(0);
     }
   }
 }
@@ -194,6 +202,7 @@ void Mover::emit_slot(const Function& function, Index index) {
     return;
   }
 
+  for (const auto& pass : passes_) set_depth(map_.depth() + pass->depth_at(function, index));
   std::optional<isa::Label> after;
   if (plan_.has(index, Plan::kHooks)) {
     after = out_.new_label();
@@ -222,6 +231,7 @@ void Mover::emit_slot(const Function& function, Index index) {
     copying_ = slot.flow == Flow::kNext || slot.flow == Flow::kSyscall;
   }
 
+  set_depth(0);
   if (after) out_.bind(*after);
   const bool runs_on = !isa::is_call(slot.flow) && !plan_.has(index, Plan::kStays);
   if ((runs_on || after) && slot.falls_through()) emit_continuation(function, index);
@@ -229,14 +239,20 @@ void Mover::emit_slot(const Function& function, Index index) {
 
 void Mover::emit_hooks(Index index, isa::Label after) {
   for (const auto& pass : passes_) {
-    if (pass->wants(index)) pass->before(index, after, out_);
+    if (!pass->wants(index)) continue;
+    pass->before(index, after, out_);
+    if (const int32_t released = pass->releases(index)) {
+      set_depth(map_.depth() - released);
+      note_inserted(listing_.address(index));
+    }
   }
   keep_asides(index);
 }
 
 void Mover::keep_asides(Index index) {
   for (auto& [emit, stationary] : out_.take_asides()) {
-    (stationary ? stubs_ : asides_).push_back({listing_.address(index), std::move(emit)});
+    (stationary ? stubs_ : asides_)
+        .push_back({listing_.address(index), std::move(emit), map_.depth()});
   }
 }
 

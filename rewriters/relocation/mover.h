@@ -45,6 +45,7 @@ class Mover {
   struct Aside {
     uint64_t original;
     std::function<void(isa::Assembler&)> emit;
+    int32_t depth = 0;
   };
 
   void make_doors();
@@ -64,6 +65,7 @@ class Mover {
   isa::Label detour(Index branch, isa::Label after, isa::Target target);
   void emit_continuation(const Function& function, Index index);
   void note_inserted(uint64_t original);
+  void set_depth(int32_t depth);
 
   isa::Label body(Index index);
   isa::Target target_of(const Function& from, Index index, uint64_t address, bool entering);

@@ -18,7 +18,7 @@ enum { DEPTH_RESTARTS = 1 };
 struct map_entry {
   uint32_t address;
   uint32_t original;
-  uint16_t stack_depth;  // how far the stack pointer is below the program's own
+  int16_t stack_depth;  // how far the stack pointer is below the program's own
   uint16_t kind;
 };
 
@@ -33,4 +33,5 @@ struct module_record {
   uintptr_t loader;   // its list of modules; 0 in a static program
   uintptr_t started;  // the result of the IFUNC that starts the runtime
   uintptr_t shadow_mirror;
+  uintptr_t canary;
 };

@@ -28,7 +28,7 @@ int is_in_loaded_file(uintptr_t address);
 
 struct origin {
   uintptr_t address;
-  unsigned stack_depth;
+  int stack_depth;
   int is_inserted;
 };
 
