@@ -286,7 +286,9 @@ class Surveyor {
     if (step.instruction.flow == Flow::kSyscall) {
       const Value number = state[architecture_.syscall_number];
       const auto& numbers = architecture_.syscalls;
-      if (number.kind == Value::kConstant &&
+      const Register stack = isa::data_flow_of(architecture_.elf_machine).syscall_arguments[1];
+      const bool forks = number.number == numbers.clone && state[stack] == Value{Value::kConstant};
+      if (number.kind == Value::kConstant && !forks &&
           (number.number == numbers.clone || number.number == numbers.clone3)) {
         object(kUnusualCall);
       }
