@@ -44,7 +44,8 @@ std::optional<Value> result(const Registers& before, const Step& step) {
     case Operation::kAdd: return plus(sum(first, second), step.use.addend);
     case Operation::kSubtract:
       if (second.kind == Value::kConstant) return plus(first, -int64_t{second.number});
-      return second.is_in_stack() ? Value{} : sum(first, second);
+      // From the frame it can only lead further down, or be the distance between two locals.
+      return second.is_in_stack() || !first.may_be_above() ? Value{} : sum(first, second);
     default: break;
   }
   if (movement.kind == isa::Movement::Kind::kConstant) {
