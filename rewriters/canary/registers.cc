@@ -48,7 +48,8 @@ std::optional<Value> result(const Registers& before, const Step& step) {
       return second.is_in_stack() || !first.may_be_above() ? Value{} : sum(first, second);
     default: break;
   }
-  if (movement.kind == isa::Movement::Kind::kConstant) {
+  if (movement.kind == isa::Movement::Kind::kConstant ||
+      (instruction.operation == Operation::kConstant && !instruction.pc_relative)) {
     const bool is_cut = movement.width == isa::Movement::Width::kZeroExtended;
     return constant(is_cut ? static_cast<uint32_t>(movement.immediate) : movement.immediate);
   }
