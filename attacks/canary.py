@@ -29,7 +29,8 @@ def find_canary(attacker: Attacker, layout: Layout, buffer: StackBuffer) -> Cana
     with attacker.run_copy() as channel:
         read = buffer.open(channel)
         frame = read(slots.start, len(slots) * WORD.size)
-        for slot, (word,) in zip(slots, WORD.iter_unpack(frame), strict=True):
+        # From the top, since unused words of the frame may hold the canaries of earlier calls.
+        for slot, (word,) in reversed([*zip(slots, WORD.iter_unpack(frame), strict=True)]):
             if word == layout.word(slot) or max(word, layout.word(slot)) < _NO_ADDRESS:
                 continue
             if (original := _variable_with(word, read, layout)) is not None:

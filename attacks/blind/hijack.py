@@ -78,8 +78,14 @@ class Hijack:
 
     def sample(self, addresses: Sequence[int]) -> list[Reply]:
         """Text means that the code there speaks or returns; a hang, that it is code at least."""
-        stops = self._stops(_SPRAY + self.extra)
-        return self.target.probe_all([self.payload([each, *stops]) for each in addresses])
+        rounds = (
+            self.target.probe_all([self.payload([each, *stops]) for each in addresses])
+            for stops in self._stops(_SPRAY + self.extra)
+        )
+        return [
+            max(replies, key=lambda reply: (len(reply.text), reply.hung))
+            for replies in zip(*rounds, strict=True)
+        ]
 
     def speaks(self, address: int) -> bool:
         return self._answers([address])
@@ -110,11 +116,21 @@ class Hijack:
     def _answers(self, chain: Sequence[int]) -> bool:
         return bool(self.target.probe(self.payload(chain)).text)
 
-    def _stops(self, words: int) -> list[int]:
-        """Frames are aligned to two words, so only every other word can be a return address."""
-        return [self._below, self.stop] * (words // 2)
+    def _stops(self, words: int) -> list[list[int]]:
+        """Frames are aligned to two words, so only every other word can be a return address.
+
+        The words between serve as frame pointers and as canaries, so a canary takes two patterns.
+        """
+        pair = [self.filler, self.stop]
+        if not self.canary:
+            return [pair * (words // 2)]
+        guarded = [self.canary, self.stop]
+        return [(unit * words)[:words] for unit in (pair + guarded, guarded + pair)]
 
     def _stops_needed(self, start: list[int], most: int) -> int | None:
+        def suffice(words: int) -> bool:
+            return any(self._answers([*start, *stops]) for stops in self._stops(words))
+
         sizes = range(2, most + 1, 2)
-        index = bisect_left(sizes, True, key=lambda n: self._answers([*start, *self._stops(n)]))
+        index = bisect_left(sizes, True, key=suffice)
         return sizes[index] if index < len(sizes) else None

@@ -101,7 +101,8 @@ def interpret(target: Target, overflow: Overflow, words: tuple[int, ...]) -> Sta
     found = target.first(
         guesses,
         lambda guess: _having(overflow, words, *guess) + tags,
-        lambda reply: _TAG.search(reply.text),
+        # The first tag also shows if the pointer falls just short of it.
+        lambda reply: (tag := _TAG.search(reply.text)) and int(tag[1]) > 0,
     )
     if found is None:
         raise AttackStopped("no word on the stack points to text of the reply")

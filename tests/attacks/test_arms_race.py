@@ -14,6 +14,7 @@ from tests.support.victims import SIGHTED, WINS, ending, judge
 TIMER, IO = "rerandomize:trigger=timer", "rerandomize:trigger=io"
 HOOK = "syscall-hook"
 MVX = f"{HOOK}:plugin=mvx,variants=none/aslr"
+TRADITIONAL = "shadow-stack:kind=traditional"
 SEEDS = 20
 AT_RETURN, AT_READ = ("fault", "return"), ("fault", "read the code")
 TABLE = {
@@ -22,10 +23,13 @@ TABLE = {
         "fine-aslr": AT_RETURN,
         "mardu": ("check", "return"),
         "bastion": WINS,
+        "canary": ("check", "return"),
+        TRADITIONAL: ("check", "return"),
     },
     "jit-rop": {
         "aslr": WINS,
         "fine-aslr": WINS,
+        "canary": WINS,
         "fine-aslr+xom": AT_READ,
         IO: AT_READ,
         "mardu": AT_READ,
@@ -33,14 +37,20 @@ TABLE = {
         "syscall-allowlist": WINS,
         MVX: ("check", "leak a pointer"),
     },
-    "low-profile-jit-rop": {TIMER: WINS, IO: WINS, "mardu": AT_READ, HOOK: WINS},
+    "low-profile-jit-rop": {TIMER: WINS, IO: WINS, "mardu": AT_READ, HOOK: WINS, "canary": WINS},
     "pointer-offset": {
         "aslr": WINS,
         "rerandomize:pointers=offset": WINS,
         "mardu": ("check", "call"),
+        TRADITIONAL: WINS,
         MVX: WINS,
     },
-    "trampoline-reuse": {"fine-aslr+xom": WINS, IO: WINS, "mardu": ("check", "return")},
+    "trampoline-reuse": {
+        "fine-aslr+xom": WINS,
+        IO: WINS,
+        "mardu": ("check", "return"),
+        "canary": WINS,
+    },
     "function-reuse": {"mardu": WINS},
 }
 CELLS = [
@@ -95,7 +105,7 @@ def test_every_other_cell_is_as_expected(isa, name, level):
 )
 @each_cell
 def test_other_engines_agree_or_cannot_tell(engine, isa, name, defense, expected):
-    if not set(parse_defense(defense).needs) <= set(capabilities(find_engine(engine), isa)):
+    if not set(parse_defense(defense).needs_on(isa)) <= set(capabilities(find_engine(engine), isa)):
         expected = ("capability", None)
     # On a real clock, a period can end between a leak and its use.
     outcome = judge(ATTACKS[name], defense, isa, engine=engine, trials=5)

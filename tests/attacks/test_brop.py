@@ -54,7 +54,7 @@ def judged(isa, defense, level="-O2", engine="unicorn", seed=1, budget=BROP.budg
         defender(parse_defense(defense), DOORMAN, isa, [level]),
         find_engine(engine),
         seed=seed,
-        needs=parse_defense(defense).needs,
+        needs=parse_defense(defense).needs_on(isa),
         control=control(isa, level, engine),
     )
 
@@ -125,7 +125,7 @@ def test_the_row_holds_over_seeds(isa, defense, level):
 def test_the_other_engines_agree(engine, isa, defense):
     budget = SHORT_BUDGET if defense in OUT_OF_REACH else BROP.budget
     outcome = judged(isa, defense, engine=engine, budget=budget)
-    if parse_defense(defense).needs <= set(capabilities(find_engine(engine), isa)):
+    if parse_defense(defense).needs_on(isa) <= set(capabilities(find_engine(engine), isa)):
         assert_as_expected(outcome, defense)
     else:
         assert (outcome.verdict, outcome.cause.kind) == ("untestable", "capability")
