@@ -29,6 +29,12 @@ struct AddressUse {
   bool signs = false;     // it signs or authenticates the return address
 };
 
+struct Guard {
+  uint64_t word;         // holds the canary's value
+  uint64_t on_mismatch;  // must not return
+  bool signs;            // the function signs its return address, so the block's must be signed too
+};
+
 struct FrameSlot {
   // Whether compilers keep nothing but a frame's address in the frame pointer's register.
   bool reserves_frame_pointer;
@@ -38,10 +44,10 @@ struct FrameSlot {
   AddressUse (*address_use)(const Instruction& instruction);
   // The instruction, reaching memory just past the block. Empty if there is no such encoding.
   Bytes (*reach_across)(const Instruction& instruction);
-  // `guard` is the word that holds the canary's value. Neither leaves that in a register.
-  void (*push)(uint64_t guard, Temporaries free, Assembler& out);
-  // Calls `on_mismatch`, which must not return. Its last instruction releases the block.
-  void (*check_and_pop)(uint64_t guard, uint64_t on_mismatch, Temporaries free, Assembler& out);
+  // Neither leaves the canary's value in a register.
+  void (*push)(const Guard& guard, Temporaries free, Assembler& out);
+  // Its last instruction releases the block.
+  void (*check_and_pop)(const Guard& guard, Temporaries free, Assembler& out);
 };
 
 const FrameSlot& frame_slot_of(const Architecture& architecture);

@@ -112,35 +112,55 @@ Bytes reach_across(const Instruction& instruction) {
 
 constexpr uint32_t clear(Register number) { return 0xd2800000 | number; }
 
-void push(uint64_t guard, Temporaries free, Assembler& out) {
+// These work on x17, so that a signal never finds the link register other than its rules say.
+constexpr uint32_t kSign = 0xd503211f, kAuthenticate = 0xd503219f;  // pacia1716, autia1716
+
+void push(const Guard& guard, Temporaries free, Assembler& out) {
   const bool spills = (free & kBothTemporaries) != kBothTemporaries;
-  if (!spills) out.link(Form::kLoad, guard, kX16);
-  out.word(push_pair(kX16, kLr));
+  if (spills) {
+    out.word(0xa9be47f0);  // stp x16, x17, [sp, -32]!
+    out.note_stack_depth(kCanaryBlockSize + 16);
+  }
+  if (guard.signs) {
+    out.word(add_immediate(kX16, kSp, spills ? kCanaryBlockSize + 16 : 0));
+    out.word(add_immediate(kX17, kLr, 0));
+    out.word(kSign);
+  }
+  const Register link = guard.signs ? kX17 : kLr;
+  out.link(Form::kLoad, guard.word, kX16);
+  out.word(spills ? 0xa90103f0 | link << 10 : push_pair(kX16, link));  // stp x16, link, the block
+  if (spills) out.word(pop_pair(kX16, kX17));
   out.note_stack_depth(kCanaryBlockSize);
-  if (!spills) return out.word(clear(kX16));
-  out.word(push_pair(kX16, kX17));
-  out.note_stack_depth(kCanaryBlockSize + 16);
-  out.link(Form::kLoad, guard, kX16);
-  out.word(0xf9000bf0);  // str x16, [sp, 16]
-  out.word(pop_pair(kX16, kX17));
-  out.note_stack_depth(kCanaryBlockSize);
+  if (!spills) out.word(clear(kX16));
 }
 
-void check_and_pop(uint64_t guard, uint64_t on_mismatch, Temporaries free, Assembler& out) {
+void check_and_pop(const Guard& guard, Temporaries free, Assembler& out) {
   const bool spills = (free & kBothTemporaries) != kBothTemporaries;
+  const uint32_t block = spills ? 16 : 0;
+  const auto load_word = [&](Register to, uint32_t offset) {
+    out.word(0xf94003e0 | offset / 8 << 10 | to);  // ldr to, [sp, offset]
+  };
   const Label equal = out.new_label();
   if (spills) {
     out.word(push_pair(kX16, kX17));
     out.note_stack_depth(16);
   }
-  out.link(Form::kLoad, guard, kX17);
-  out.word(spills ? 0xa9417bf0 : 0xa9407bf0);  // ldp x16, x30, the block
-  out.word(0xca110210);                        // eor x16, x16, x17
+  out.link(Form::kLoad, guard.word, kX16);
+  load_word(kX17, block);
+  out.word(0xca110210);  // eor x16, x16, x17
   out.link(Form::kBranch, equal, if_zero(kX16));
-  out.link(Form::kCall, on_mismatch);
+  out.link(Form::kCall, guard.on_mismatch);
   out.bind(equal);
-  out.word(spills ? pop_pair(kX16, kX17) : clear(kX17));
-  if (spills) out.note_stack_depth(0);
+  load_word(kX17, block + 8);
+  if (guard.signs) {
+    out.word(add_immediate(kX16, kSp, block + kCanaryBlockSize));
+    out.word(kAuthenticate);
+  }
+  out.word(add_immediate(kLr, kX17, 0));
+  if (spills) {
+    out.word(pop_pair(kX16, kX17));
+    out.note_stack_depth(0);
+  }
   out.word(add_immediate(kSp, kSp, kCanaryBlockSize));
 }
 

@@ -88,18 +88,18 @@ void move_stack_pointer(int32_t from_depth, int32_t to_depth, Assembler& out) {
   out.note_stack_depth(to_depth);
 }
 
-void push(uint64_t guard, Temporaries free, Assembler& out) {
+void push(const Guard& guard, Temporaries free, Assembler& out) {
   const int32_t spilled = (free & kBothTemporaries) == kBothTemporaries ? 0 : 16;
   move_stack_pointer(0, kCanaryBlockSize + spilled, out);
   if (spilled != 0) out.word(sd(kT5, kSp, 0));
-  out.link(Form::kLoad, guard, kT5);
+  out.link(Form::kLoad, guard.word, kT5);
   out.word(sd(kT5, kSp, spilled));
   out.word(sd(kRa, kSp, spilled + 8));
   out.word(spilled != 0 ? ld(kT5, kSp, 0) : addi(kT5, kZero, 0));
   if (spilled != 0) move_stack_pointer(kCanaryBlockSize + spilled, kCanaryBlockSize, out);
 }
 
-void check_and_pop(uint64_t guard, uint64_t on_mismatch, Temporaries free, Assembler& out) {
+void check_and_pop(const Guard& guard, Temporaries free, Assembler& out) {
   const int32_t spilled = (free & kBothTemporaries) == kBothTemporaries ? 0 : 16;
   const Label equal = out.new_label();
   if (spilled != 0) {
@@ -107,10 +107,10 @@ void check_and_pop(uint64_t guard, uint64_t on_mismatch, Temporaries free, Assem
     out.word(sd(kT5, kSp, 0));
     out.word(sd(kT6, kSp, 8));
   }
-  out.link(Form::kLoad, guard, kT5);
+  out.link(Form::kLoad, guard.word, kT5);
   out.word(ld(kT6, kSp, spilled));
   out.link(Form::kBranch, equal, if_equal(kT5, kT6));
-  out.link(Form::kCall, on_mismatch);
+  out.link(Form::kCall, guard.on_mismatch);
   out.bind(equal);
   out.word(ld(kRa, kSp, spilled + 8));
   out.word(spilled != 0 ? ld(kT5, kSp, 0) : addi(kT5, kZero, 0));

@@ -79,16 +79,16 @@ Bytes reach_across(const Instruction& instruction) {
   return bytes.size() <= 15 ? bytes : Bytes{};
 }
 
-void push(uint64_t guard, Temporaries, Assembler& out) {
+void push(const Guard& guard, Temporaries, Assembler& out) {
   out.bytes({0xff, 0x35});  // push guard(%rip)
-  out.link(Form::kField, guard);
+  out.link(Form::kField, guard.word);
   out.note_stack_depth(8);
   out.bytes({0xff, 0x74, 0x24, 8});  // push 8(%rsp)
   out.note_stack_depth(kCanaryBlockSize);
 }
 
 // The function is at its end, so its red zone is free.
-void check_and_pop(uint64_t guard, uint64_t on_mismatch, Temporaries free, Assembler& out) {
+void check_and_pop(const Guard& guard, Temporaries free, Assembler& out) {
   const bool keeps_flags = (free & kFlags) != kFlags, spills = (free & kSpareRegister) == 0;
   const Label different = out.new_label();
   if (spills) out.bytes({0x4c, 0x89, 0x1c, 0x24});  // mov %r11, (%rsp)
@@ -98,7 +98,7 @@ void check_and_pop(uint64_t guard, uint64_t on_mismatch, Temporaries free, Assem
     out.note_stack_depth(8);
   }
   out.bytes({0x4c, 0x33, 0x1d});  // xor guard(%rip), %r11
-  out.link(Form::kField, guard);
+  out.link(Form::kField, guard.word);
   out.link(Form::kBranch, different, kIfNotEqual);
   if (keeps_flags) {
     out.bytes({0x9d});  // popf
@@ -108,7 +108,7 @@ void check_and_pop(uint64_t guard, uint64_t on_mismatch, Temporaries free, Assem
   out.bytes({0x48, 0x8d, 0x64, 0x24, kCanaryBlockSize});  // lea 16(%rsp), %rsp
   out.set_aside({[=](Assembler& aside) {
     aside.bind(different);
-    aside.link(Form::kCall, on_mismatch);
+    aside.link(Form::kCall, guard.on_mismatch);
   }});
 }
 

@@ -99,6 +99,7 @@ enum Rule : uint8_t {
   kValue = 0x14,
   kValueSigned = 0x15,
   kValueExpression = 0x16,
+  kToggleSigned = 0x2d,
   kArgumentsSize = 0x2e,
   kSavedNegative = 0x2f,
   kAdvance = 0x40,

@@ -19,6 +19,7 @@ class Coverage {
   bool has_block(const Function& function) const;
   // Whether this is where a function gets its block.
   bool is_entry(Index index) const;
+  bool signs(Index index) const { return surveys_[owner_at(index)].signs; }
   Role role(Index index) const;
   std::string_view gap(const Function& function) const;
   const std::vector<const UnwindRecord*>& records(const Function& function) const {

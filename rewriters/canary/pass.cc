@@ -19,13 +19,15 @@ struct Shared {
       : context(context),
         coverage(context.module),
         slot(isa::frame_slot_of(context.module.listing.architecture)),
-        guard(context.runtime.address_of("this_module") + offsetof(module_record, canary)),
+        word(context.runtime.address_of("this_module") + offsetof(module_record, canary)),
         on_mismatch(context.runtime.address_of("canary_mismatch")) {}
+
+  isa::Guard guard(Index index) const { return {word, on_mismatch, coverage.signs(index)}; }
 
   PassContext context;
   Coverage coverage;
   const isa::FrameSlot& slot;
-  uint64_t guard, on_mismatch;
+  uint64_t word, on_mismatch;
 };
 
 class Checks final : public Pass {
@@ -42,9 +44,9 @@ class Checks final : public Pass {
   }
 
   void before(Index index, isa::Label after, isa::Assembler& out) const override {
-    const auto& [context, coverage, slot, guard, on_mismatch] = *shared_;
+    const auto& [context, coverage, slot, word, on_mismatch] = *shared_;
     if (coverage.role(index) == Coverage::kExit) {
-      slot.check_and_pop(guard, on_mismatch, context.free.before(index), out);
+      slot.check_and_pop(shared_->guard(index), context.free.before(index), out);
     } else if (coverage.role(index) == Coverage::kCrossing) {
       out.bytes(slot.reach_across(context.module.listing.decode(index)));
       out.jump(after);
@@ -72,7 +74,7 @@ class Blocks final : public Pass {
   }
   void at_entry(Index index, isa::Assembler& out) const override {
     if (!coverage_.is_entry(index)) return;
-    shared_->slot.push(shared_->guard, context_.free.before(index), out);
+    shared_->slot.push(shared_->guard(index), context_.free.before(index), out);
   }
 
   // A call that arrives at the original address has no block yet, so there the rules know of none.

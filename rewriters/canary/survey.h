@@ -24,6 +24,8 @@ struct Survey {
   std::vector<Index> crossings;  // these reach the caller's frame, and need correcting
   std::vector<Index> restarts;   // these branch to its first instruction
 
+  bool signs = false;  // its return address
+
   struct Call {
     Index target;
     int32_t height;  // of the callee's entry

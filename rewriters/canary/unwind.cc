@@ -132,6 +132,7 @@ class Corrector {
       case kRemember:
       case kRestore:
       case kBaseRegister:
+      case kToggleSigned:
       case kArgumentsSize:
         bytes_.push_back(rule);
         for (size_t left = operands_of(rule).size(); left > 0; --left) number(cursor.leb128());

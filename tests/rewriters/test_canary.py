@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from rewritelab.attacks import ATTACKS
+from rewritelab.isa import find_isa
 from rewritelab.isa.compiler import cached_program
 from rewritelab.isa.errors import BadInput
 from rewritelab.rewriters import rewrite
@@ -90,6 +91,15 @@ def test_frames_of_every_kind(link, level, isa, tmp_path):
     assert "stack arguments" in reasons["pointed_at"]
     for engine in engines_for(isa):
         assert_passes(engine, tmp_path / "out", *(["untimed"] if engine == "unicorn" else []))
+
+
+@pytest.mark.parametrize("protection", ["standard", pytest.param("pac-ret+b-key", marks=FULL)])
+def test_functions_that_sign_their_return_addresses(protection, tmp_path):
+    flags = ("-O2", f"-mbranch-protection={protection}")
+    program = compile_guest("rewriting/frames.cc", find_isa("aarch64"), flags=flags)
+    reasons = reasons_by_name(program, rewrite(program, "canary", tmp_path / "out"))
+    assert reasons["covered_catcher"] is None and reasons["covered_tail_call"] is None
+    assert_passes("qemu", tmp_path / "out")
 
 
 @pytest.mark.parametrize("level", LEVELS)
