@@ -22,11 +22,12 @@ struct AddressUse {
   // The whole registers that it loads or stores there, where calls use a link register.
   std::array<Register, 2> words{kNoRegister, kNoRegister};
 
-  RegisterSet reads = 0;  // all that it may use other than to reach memory
-  bool compares = false;  // it only compares those
-  bool scales = false;    // a sum or difference changes its second operand first
-  int64_t addend = 0;     // a sum adds this as well
-  bool signs = false;     // it signs or authenticates the return address
+  RegisterSet reads = 0;         // all that it may use other than to reach memory
+  bool compares = false;         // it only compares those
+  bool scales = false;           // a sum or difference changes its second operand first
+  int64_t addend = 0;            // a sum adds this as well
+  bool signs = false;            // it signs or authenticates the return address
+  bool signs_otherwise = false;  // with another key or modifier than the block's, or as it branches
 };
 
 struct Guard {

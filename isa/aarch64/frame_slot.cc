@@ -80,8 +80,10 @@ AddressUse address_use(const Instruction& instruction) {
     if (kind != 5) use.reads |= rn | (kind == 7 ? rm : 0) | (bits(word, 30, 23) == 0x66 ? rd : 0);
     use.compares = kind == 2 && bit(word, 29) && rd == 0;
   } else if (group >> 1 == 5) {
-    // paciaz to autibsp, and the branches that authenticate.
-    use.signs = (word & 0xffffff1f) == 0xd503231f || (bits(word, 31, 25) == 0x6b && bit(word, 11));
+    constexpr uint32_t kPaciasp = 0xd503233f, kAutiasp = 0xd50323bf;
+    use.signs = word == kPaciasp || word == kAutiasp;
+    use.signs_otherwise = ((word & 0xffffff1f) == 0xd503231f && !use.signs) ||
+                          (bits(word, 31, 25) == 0x6b && bit(word, 11));
   } else if ((group & 7) == 5) {
     use.reads |= rn | (bits(word, 30, 21) == 0x2d6 ? 0 : rm);
     if (bits(word, 28, 24) == 0x1b) use.reads |= set_of(not_zero(bits(word, 14, 10)));

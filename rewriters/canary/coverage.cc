@@ -26,6 +26,15 @@ bool has_frame(const Listing& listing, const Evaluator& evaluator, const Functio
   return false;
 }
 
+bool runs_off_end(const Listing& listing, const Function& function) {
+  Index last = function.end - 1;
+  while (last > function.begin && listing[last].has(kPadding) &&
+         !listing[last].has(kBranchTarget | kCalled | kAddressTaken | kLabel)) {
+    --last;
+  }
+  return listing[last].falls_through() && !listing[last].may_not_return();
+}
+
 bool has_way_out(const Listing& listing, const Function& function) {
   for (Index index = function.begin; index < function.end; ++index) {
     const Slot& slot = listing[index];
@@ -35,8 +44,7 @@ bool has_way_out(const Listing& listing, const Function& function) {
       return true;
     }
   }
-  const Slot& last = listing[function.end - 1];
-  return last.falls_through() && !last.may_not_return() && !last.has(kPadding);
+  return runs_off_end(listing, function);
 }
 
 }  // namespace
@@ -126,8 +134,7 @@ void Coverage::check_edges(const Frames& frames) {
       if ((role & Frames::kExposedExit) != 0 && roles_[index] != kExit) {
         object(owner_at(index), "has a jump that may or may not be a tail call");
       }
-      if (index + 1 == function.end && slot.falls_through() && !slot.may_not_return() &&
-          !slot.has(kPadding)) {
+      if (index + 1 == function.end && runs_off_end(listing_, function)) {
         check_edge(index, listing_.skip_padding(listing_.next(index)),
                    (role & Frames::kFallsIntoEntry) != 0);
       }

@@ -22,7 +22,7 @@ constexpr std::string_view
     kShared = "shares code with another function",
     kUnexplained = "holds code that is entered in an unknown way",
     kUnclearJump = "has a jump that may or may not be a tail call",
-    kOwnReturn = "replaces its return address, or authenticates it as it returns",
+    kOwnReturn = "replaces its return address, or signs it in an unusual way",
     kUnusualCall = "makes a call outside the calling convention, or starts a thread",
     kUnwindRules = "has unwind rules that cannot be corrected";
 
@@ -232,7 +232,7 @@ class Surveyor {
     const bool is_pointed_at = slot.has(kAddressTaken) && state[sp_] == kAtEntry;
     if (index != entry_ && (slot.has(kCalled) || is_pointed_at)) object(kShared);
     result_.signs |= step.use.signs;
-    if (step.use.signs && slot.flow != Flow::kNext) object(kOwnReturn);
+    if (step.use.signs_otherwise) object(kOwnReturn);
     const isa::RegisterSet escaping = evaluator_.escaping(state, step);
     for (Register number = 0; number < 32; ++number) {
       if ((escaping & isa::set_of(number)) != 0 && state[number].may_be_above()) object(kPassedOn);

@@ -34,7 +34,7 @@ class Corrector {
   std::optional<Bytes> run() {
     const Common& common = record_.common;
     const auto unit = static_cast<int64_t>(common.data_unit);
-    if (common.signal_frame || common.code_unit == 0 || unit >= 0 || kCanaryBlockSize % unit != 0 ||
+    if (common.signal_frame || common.code_unit == 0 || unit >= 0 || 8 % unit != 0 ||
         (from_ - reached_) % common.code_unit != 0 || !write_header()) {
       return std::nullopt;
     }
@@ -93,11 +93,26 @@ class Corrector {
   bool save(uint64_t column, uint64_t units) {
     const int64_t unit = -static_cast<int64_t>(record_.common.data_unit);
     if (static_cast<int64_t>(units) <= 0) return false;
+    if (is_in_block(column)) return true;
     const bool is_in_frame = units * unit > pushed_;
     bytes_.push_back(kSavedExtended);
     number(column);
     number(units + (is_in_frame ? kCanaryBlockSize / unit : 0));
     return true;
+  }
+
+  // Unwinders authenticate with the caller's stack pointer. Only the block's copy was signed with
+  // it.
+  bool is_in_block(uint64_t column) const {
+    return is_signed_.back() && column == record_.common.return_column;
+  }
+
+  void toggle_signed() {
+    is_signed_.back() = !is_signed_.back();
+    bytes_.push_back(kToggleSigned);
+    bytes_.push_back(is_signed_.back() ? kSavedExtended : kResetExtended);
+    number(record_.common.return_column);
+    if (is_signed_.back()) number(8 / -record_.common.data_unit);
   }
 
   bool copy_rule(Cursor& cursor) {
@@ -124,15 +139,23 @@ class Corrector {
         if (kind == kBase) number(cursor.leb128());
         number(cursor.leb128() + kCanaryBlockSize);
         return true;
+      case kToggleSigned: toggle_signed(); return true;
+      case kRemember:
+        is_signed_.push_back(is_signed_.back());
+        bytes_.push_back(rule);
+        return true;
+      case kRestore:
+        is_signed_.pop_back();
+        bytes_.push_back(rule);
+        return !is_signed_.empty();
       case kReset:
+        if (!is_in_block(low)) bytes_.push_back(rule);
+        return true;
       case kResetExtended:
       case kUndefined:
       case kSameValue:
       case kInRegister:
-      case kRemember:
-      case kRestore:
       case kBaseRegister:
-      case kToggleSigned:
       case kArgumentsSize:
         bytes_.push_back(rule);
         for (size_t left = operands_of(rule).size(); left > 0; --left) number(cursor.leb128());
@@ -144,8 +167,9 @@ class Corrector {
   const isa::Elf& elf_;
   Record record_;
   uint64_t original_, address_, from_;
-  uint64_t reached_, written_;  // in the code, by the rules read and by those written
-  uint64_t pushed_;             // by a call
+  uint64_t reached_, written_;          // in the code, by the rules read and by those written
+  uint64_t pushed_;                     // by a call
+  std::vector<bool> is_signed_{false};  // the return address; and in each remembered state
   Bytes bytes_;
 };
 

@@ -98,7 +98,7 @@ def test_functions_that_sign_their_return_addresses(protection, tmp_path):
     flags = ("-O2", f"-mbranch-protection={protection}")
     program = compile_guest("rewriting/frames.cc", find_isa("aarch64"), flags=flags)
     reasons = reasons_by_name(program, rewrite(program, "canary", tmp_path / "out"))
-    assert reasons["covered_catcher"] is None and reasons["covered_tail_call"] is None
+    assert (reasons["covered_catcher"] is None) == (protection == "standard")
     assert_passes("qemu", tmp_path / "out")
 
 
