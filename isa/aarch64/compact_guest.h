@@ -15,3 +15,12 @@ static inline uintptr_t thread_pointer(void) {
   __asm__ volatile("mrs %0, tpidr_el0" : "=r"(pointer));
   return pointer;
 }
+
+// Returns to the thunk, which restores every register, and clears the stack on the way. A signal
+// could not clear what lay below the stack pointer.
+#define RETURN_WITHOUT_TRACE(registers)                       \
+  __asm__ volatile(                                           \
+      "mov x9, sp; 1: str xzr, [x9], 8; cmp x9, %0; b.lo 1b;" \
+      "mov sp, %0; ret %1" ::"r"(registers),                  \
+      "r"(__builtin_return_address(0))                        \
+      : "x9", "cc", "memory")

@@ -16,3 +16,12 @@ static inline uintptr_t thread_pointer(void) {
   __asm__ volatile("mv %0, tp" : "=r"(pointer));
   return pointer;
 }
+
+// Returns to the thunk, which restores every register, and clears the stack on the way. A signal
+// could not clear what lay below the stack pointer.
+#define RETURN_WITHOUT_TRACE(registers)                                \
+  __asm__ volatile(                                                    \
+      "mv t0, sp; 1: sd zero, 0(t0); addi t0, t0, 8; bltu t0, %0, 1b;" \
+      "mv sp, %0; jr %1" ::"r"(registers),                             \
+      "r"(__builtin_return_address(0))                                 \
+      : "t0", "memory")

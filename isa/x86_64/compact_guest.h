@@ -37,3 +37,12 @@ static inline void return_from_stub(struct signal_context* context, unsigned sta
   (void)context, (void)state;
 }
 static inline void restore_link(struct signal_context* context) { (void)context; }
+
+// Returns to the thunk, which restores every register, and clears the stack on the way. A signal
+// could not clear what lay below the red zone.
+#define RETURN_WITHOUT_TRACE(registers)                                             \
+  __asm__ volatile(                                                                 \
+      "mov %%rsp, %%rax; 1: movq $0, (%%rax); add $8, %%rax; cmp %0, %%rax; jb 1b;" \
+      "mov %0, %%rsp; and $-16, %%rsp; push %1; ret" ::"b"(registers),              \
+      "c"(__builtin_return_address(0))                                              \
+      : "rax", "cc", "memory")

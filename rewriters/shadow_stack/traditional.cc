@@ -55,9 +55,9 @@ class TraditionalStack final : public Pass {
       const bool calls = listing_[index].flow == Flow::kSyscall && listing_[index].has(kReached);
       const auto number = calls ? number_at(index) : std::nullopt;
       if (number == numbers_.clone || number == numbers_.clone3 ||
-          number == numbers_.rt_sigaction) {
+          number == numbers_.rt_sigaction || changes_thread_[index]) {
         throw Refusal(listing_.address(index),
-                      "a function that cannot move starts threads or sets signal handlers, "
+                      "a function that cannot move sets up threads or signal handlers, "
                       "which a traditional shadow stack would miss");
       }
     }
@@ -187,9 +187,8 @@ class TraditionalStack final : public Pass {
   std::vector<StandIn> stand_ins(Index index) const {
     if (frees_own_stack(listing_, index)) return {{numbers_.munmap, "compact_exit"}};
     // After that munmap there is no stack to call the runtime with.
-    Index before = index;
-    while (before > 0 && listing_[--before].flow == Flow::kNext) {
-    }
+    Index before = std::max<Index>(index, 1) - 1;
+    while (before > 0 && listing_[before].flow == Flow::kNext) --before;
     if (listing_[before].flow == Flow::kSyscall && frees_own_stack(listing_, before)) return {};
     std::vector<StandIn> all{{numbers_.clone, "compact_spawn"},
                              {numbers_.clone3, "compact_spawn"},

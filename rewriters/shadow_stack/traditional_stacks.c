@@ -94,6 +94,11 @@ PART void finish(struct saved_registers* registers) {
   *(volatile uintptr_t*)&registers->finished = 1;
 }
 
+PART void end_call(struct saved_registers* registers) {
+  finish(registers);
+  RETURN_WITHOUT_TRACE(registers);
+}
+
 PART void push(struct saved_registers* registers, uintptr_t sp, uint32_t tag) {
   stack_pointer stack = own_stack();
   if (stack == NULL) stack = claim_stack();
@@ -123,14 +128,14 @@ PART entry_pointer unwind_to(stack_pointer stack, uintptr_t sp) {
   uintptr_t offset = stack->top;
   while (offset != 0 && entry_at(stack, offset)->sp != sp) offset -= COMPACT_ENTRY_SIZE;
   move_to_table(stack, offset);
-  stack->was_lent = 0;
+  if (sp >= stack->lent_at) stack->lent_at = 0;
   return offset == 0 ? NULL : entry_at(stack, offset);
 }
 
 // Whether the newest entry is that of this function, which is leaving from somewhere else.
 PART int has_pivoted(stack_pointer stack, uintptr_t sp, uint32_t tag) {
   entry_pointer newest = entry_at(stack, stack->top);
-  return stack->top != 0 && !stack->was_lent && newest->tag == tag && newest->sp != sp;
+  return stack->top != 0 && stack->lent_at == 0 && newest->tag == tag && newest->sp != sp;
 }
 
 PART void leave(struct saved_registers* registers, uintptr_t sp, uint32_t tag, unsigned operation) {
@@ -177,7 +182,7 @@ RESTARTABLE void compact_slow_path(struct saved_registers* registers) {
   } else {
     leave(registers, sp, tag, operation);
   }
-  finish(registers);
+  end_call(registers);
 }
 
 RESTARTABLE int has_own_stack(void) { return own_stack() != NULL; }
@@ -199,13 +204,14 @@ RESTARTABLE void release_own_stack(void) {
   if (entry_at(stack, KEPT / COMPACT_ENTRY_SIZE * COMPACT_ENTRY_SIZE)->sp != 0) {
     system_call(SYSCALL_MADVISE, (long)stack + KEPT, STACK_LIMIT - KEPT, DISCARD, 0, 0, 0);
   }
+  if (stack->lent_at != 0) stack->lent_at = 0;
   __atomic_store_n(&stack->owner, 0, __ATOMIC_RELEASE);
 }
 
 // Before longjmp and its like. Some other thread may be the next to run these frames.
 RESTARTABLE void compact_switch(struct saved_registers* registers) {
   empty_own_stack();
-  finish(registers);
+  end_call(registers);
 }
 
 // Before the thread pointer changes.
@@ -214,13 +220,14 @@ RESTARTABLE void compact_part(struct saved_registers* registers) {
   release_own_stack();
   finish(registers);
   set_signal_mask(mask);
+  end_call(registers);
 }
 
 // Signals stay blocked, or a handler would take another stack.
 RESTARTABLE void compact_exit(struct saved_registers* registers) {
   block_signals();
   release_own_stack();
-  finish(registers);
+  end_call(registers);
 }
 
 // Before a call that may make a thread, which must not find this one's stack.
@@ -243,7 +250,7 @@ RESTARTABLE void compact_spawn(struct saved_registers* registers) {
   if ((flags & SUSPENDS_PARENT) != 0) {
     stack_pointer stack = own_stack();
     if (stack == NULL) stack = claim_stack();
-    if (stack != NULL) stack->was_lent = 1;
+    if (stack != NULL) stack->lent_at = (uintptr_t)registers->extra;
   } else if (HAS_STACK_REGISTER) {
     compact_part(registers);
   } else if (!has_own_pointer) {
@@ -253,4 +260,5 @@ RESTARTABLE void compact_spawn(struct saved_registers* registers) {
     if (thread_pointer() == 0) compact_base()->stacks[0].owner = UINTPTR_MAX;
     set_signal_mask(mask);
   }
+  end_call(registers);
 }

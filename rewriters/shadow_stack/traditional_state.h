@@ -26,7 +26,7 @@ union thread_stack {
   struct {
     uint8_t entries[COMPACT_SELF];
     uintptr_t self, base;
-    int was_lent;  // to a child of vfork, which may have left entries
+    uintptr_t lent_at;  // the sp at a vfork whose child may have left entries; else 0
   };
   uint8_t room[1 << COMPACT_STRIDE_BITS];
 };

@@ -1,6 +1,7 @@
 """The traditional shadow stack stops what the parallel one does and more, and stays hidden."""
 
 import signal
+import subprocess
 from itertools import product
 
 import pytest
@@ -91,6 +92,15 @@ def test_signals_between_any_two_instructions(form, tmp_path):
     output = rewritten(built(STACKS, host_isa()), form, tmp_path)
     assert_passes("native", output, "fiercely", "signal_storm", "signal_storm_on_another_stack")
     assert run_on("native", output, "fiercely", "search").stdout == b"0\n"
+
+
+@pytest.mark.parametrize("form", in_full(CHECKING, FORMS[3]))
+def test_signals_inside_the_stubs(form, isa, tmp_path):
+    output = rewritten(built(STACKS, isa), form, tmp_path)
+    command = [f"qemu-{isa.name}", "-singlestep", output, "often"]
+    for case, answer in (("signal_storm", b"ok\n"), ("search", b"0\n")):
+        seen = subprocess.run([*command, case], capture_output=True, timeout=120, check=False)
+        assert (seen.stdout, seen.stderr) == (answer, b"")
 
 
 @pytest.mark.parametrize("libc", ["glibc", "musl"])

@@ -28,7 +28,7 @@ FRAME(victim)
 FRAME(bystander)
 
 SEPARATE static void remember(void* frame) {
-  other_frame = frame;
+  other_frame = (void* volatile*)frame;
   for (int i = 0; i < 2; ++i) other_link[i] = other_frame[LINK + i];
 }
 

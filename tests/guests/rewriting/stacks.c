@@ -138,11 +138,11 @@ static void churn(int rounds) {
 CASE(threads_come_and_go) { churn(10); }
 
 static long resident_pages(void) {
-  long size = 0, resident = 0;
+  char line[256];
   FILE* file = fopen("/proc/self/statm", "r");
-  CHECK_EQ(fscanf(file, "%ld %ld", &size, &resident), 2);
+  CHECK(fgets(line, sizeof line, file) != NULL);
   fclose(file);
-  return resident;
+  return strtol(strchr(line, ' '), NULL, 10);
 }
 
 // Only a real kernel's figures say anything, so this runs only when it is named.
@@ -185,7 +185,7 @@ CASE(raw_clone) { CHECK_EQ(ending_of(start_child(clone_threads)), 0); }
 // The child leaves frames of the very function that its parent then returns from.
 SEPARATE static int lend_stack(int depth) {
   if (depth == 0) _exit(7);
-  const pid_t child = depth == 3 ? vfork() : 0;
+  const pid_t child = depth == 3 ? vfork() : 0;  // NOLINT(bugprone-unsafe-functions)
   const volatile int result = child == 0 ? lend_stack(depth - 1) : child;
   return result;
 }
@@ -297,7 +297,7 @@ static void search(void) {
   find_mappings();
   CHECK(hidden.end_page != 0);
   storm(SA_ONSTACK, storm_size, storm_period);
-  churn(1);
+  in_thread(work, NULL);  // joined, since a running slow path has pointers on its stack
   descend(6000, find_mappings);
   int count = pointers_in_frames;
   for (const struct mapping* each = mappings; each < mappings + mapping_count; ++each) {
@@ -310,9 +310,11 @@ static void search(void) {
 }
 
 int main(int argc, char** argv) {
-  if (argc > 1 && strcmp(argv[1], "fiercely") == 0) {
-    storm_size = 10000;
-    storm_period = 70;
+  // An emulator cannot keep up with the first.
+  const int is_fierce = argc > 1 && strcmp(argv[1], "fiercely") == 0;
+  if (is_fierce || (argc > 1 && strcmp(argv[1], "often") == 0)) {
+    storm_size = is_fierce ? 10000 : 3000;
+    storm_period = is_fierce ? 70 : 1000;
     --argc, ++argv;
   }
   if (argc > 1 && strcmp(argv[1], "search") == 0) {
