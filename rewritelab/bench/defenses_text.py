@@ -67,7 +67,7 @@ def _table(title: str, costs: Sequence[Cost], width: int, *, with_thesis: bool) 
         counts.append(column("instructions", [isa.name], cells))
     columns = [*times, *counts]
     if with_thesis and any(map(reported, specs.values())):
-        columns.append(column("thesis", ["x86"], {s: _theirs(specs[s]) for s in specs}))
+        columns.append(column("thesis", ["Dang's"], {s: _theirs(specs[s]) for s in specs}))
     yield from (style(line, bold=True) for line in wrap(title, width))
     yield from table_lines([text for text, _ in rows], columns, width)
 
