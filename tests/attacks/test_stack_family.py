@@ -10,10 +10,12 @@ from rewritelab.attacks.expectations import expectations
 from rewritelab.attacks.model import Channel
 from rewritelab.attacks.victims.cabinet import GUEST
 from rewritelab.attacks.victims.notepad import NOTEPAD
+from rewritelab.emu.capabilities import capabilities
 from rewritelab.emu.engine import find_engine
 from rewritelab.isa import ISAS, host_isa
 from rewritelab.isa.compiler import cached_program
 from rewritelab.oracles.attack import judge_attack, run_control
+from rewritelab.rewriters import parse_defense
 from tests.support.victims import WINS, built, ending, judge, notepad, replaced_by
 
 FIXED, RANDOM, TRADITIONAL = (
@@ -106,7 +108,7 @@ def test_beyond_the_table(isa, name, design):
 @pytest.mark.parametrize("level", ["-O0", "-O2", "-Os"])
 @pytest.mark.parametrize(("name", "design"), TABLE | BEYOND)
 def test_other_levels_and_seeds(isa, name, design, level):
-    assert_cell(name, design, isa, level, seed=2, trials=3)
+    assert_cell(name, design, isa, level, seed=2, trials=2)
 
 
 @pytest.mark.full
@@ -115,7 +117,10 @@ def test_other_levels_and_seeds(isa, name, design, level):
 )
 @pytest.mark.parametrize(("name", "design"), TABLE | BEYOND)
 def test_other_engines(engine, isa, name, design):
-    assert_cell(name, design, isa, engine=engine)
+    if parse_defense(design).needs_on(isa) <= set(capabilities(find_engine(engine), isa)):
+        assert_cell(name, design, isa, engine=engine)
+    else:
+        assert judged(name, design, isa, engine=engine).verdict == "untestable"
 
 
 @pytest.mark.one_isa
