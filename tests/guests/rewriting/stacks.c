@@ -72,6 +72,38 @@ CASE(indirect_tail_calls) {
   CHECK_EQ(dispatch(7000, 0), 7001);
 }
 
+static volatile int finished;
+
+static int count_frames(void* unused) {
+  (void)unused;
+  int wrong = 0;
+  for (int i = 0; i < 200; ++i) {
+    wrong |= descend(30, nothing) != 30;
+    if (i % 20 == 0) syscall(SYS_sched_yield);
+  }
+  __atomic_add_fetch(&finished, wrong ? 100 : 1, __ATOMIC_SEQ_CST);
+  return 0;
+}
+
+#ifdef __GLIBC__
+// In a process of its own, since these threads share their parent's thread pointer. It comes
+// before any other thread: qemu-user 7.2 fails if one is still ending at the fork.
+static void clone_threads(void) {
+  enum { THREADS = 3 };
+  static char stacks[THREADS][STACK_SIZE] __attribute__((aligned(16)));
+  const int flags =
+      CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM;
+  finished = 0;
+  for (int i = 0; i < THREADS; ++i)
+    CHECK_OK(clone(count_frames, stacks[i] + STACK_SIZE, flags, NULL));
+  count_frames(NULL);
+  while (finished <= THREADS) sched_yield();
+  CHECK_EQ(finished, THREADS + 1);
+}
+
+CASE(raw_clone) { CHECK_EQ(ending_of(start_child(clone_threads)), 0); }
+#endif
+
 #ifdef __GLIBC__
 enum { COROUTINES = 6, TURNS = 5 };
 static struct coroutine {
@@ -113,7 +145,6 @@ CASE(coroutines_on_other_threads) { run_coroutines(1); }
 
 static void leave_thread(void) { pthread_exit(NULL); }
 
-static volatile int finished;
 static void* work(void* leaves) {
   CHECK_EQ(descend(300, nothing), 300);
   __atomic_add_fetch(&finished, 1, __ATOMIC_SEQ_CST);
@@ -152,35 +183,6 @@ static void threads_leave_no_memory_behind(void) {
   churn(500);
   CHECK(resident_pages() - before < 500);
 }
-
-static int count_frames(void* unused) {
-  (void)unused;
-  int wrong = 0;
-  for (int i = 0; i < 200; ++i) {
-    wrong |= descend(30, nothing) != 30;
-    if (i % 20 == 0) syscall(SYS_sched_yield);
-  }
-  __atomic_add_fetch(&finished, wrong ? 100 : 1, __ATOMIC_SEQ_CST);
-  return 0;
-}
-
-#ifdef __GLIBC__
-// In a process of its own, since these threads share their parent's thread pointer.
-static void clone_threads(void) {
-  enum { THREADS = 3 };
-  static char stacks[THREADS][STACK_SIZE] __attribute__((aligned(16)));
-  const int flags =
-      CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM;
-  finished = 0;
-  for (int i = 0; i < THREADS; ++i)
-    CHECK_OK(clone(count_frames, stacks[i] + STACK_SIZE, flags, NULL));
-  count_frames(NULL);
-  while (finished <= THREADS) sched_yield();
-  CHECK_EQ(finished, THREADS + 1);
-}
-
-CASE(raw_clone) { CHECK_EQ(ending_of(start_child(clone_threads)), 0); }
-#endif
 
 // The child leaves frames of the very function that its parent then returns from.
 SEPARATE static int lend_stack(int depth) {
