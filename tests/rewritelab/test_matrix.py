@@ -185,7 +185,7 @@ def test_the_default_matrix_keeps_each_family_together(width, tables):
     assert lines[0] == ", ".join(isa.name for isa in ISAS)
     assert max(map(len, lines)) <= width
     assert families_in(lines) == tables
-    assert any(line.startswith('rop failed at "a step" under shadow-stack') for line in lines)
+    assert any(line.startswith('rop failed at "a step" under canary') for line in lines)
 
 
 def test_all_has_every_attack_against_every_defense_that_any_table_has():
