@@ -51,8 +51,12 @@ class Surveyor {
       for (Index index = part->begin; index < part->end; ++index) judge(index);
     }
     if (pushed_ != 0 && indexes_ && !result_.crossings.empty()) object(kIndexed);
-    // What it jumps to may be a part of it that has no frame, and reads the same red zone.
+    // A cold part that shares nothing but the red zone looks just like the target of a tail call.
     if (uses_red_zone_ && jumps_out_) object(kUnclearJump);
+    const Slot& first = listing_[entry_];
+    if (uses_red_zone_ && first.has(kBranchTarget) && !first.has(kCalled | kAddressTaken)) {
+      object(kShared);
+    }
     return std::move(result_);
   }
 
@@ -295,7 +299,11 @@ class Surveyor {
       }
       return;
     }
-    if (index == entry_ || step.instruction.destination != architecture_.link_register) {
+    // With split stacks, the callee runs the rest of the function from just past that return.
+    const bool may_split = state[sp_] == kAtEntry && is_own(index + 2) &&
+                           listing_[index + 1].flow == Flow::kReturn && !state.had_frame;
+    if (index == entry_ || may_split ||
+        step.instruction.destination != architecture_.link_register) {
       object(kUnusualCall);
     }
     if (!agrees_with_unwind_rules(index, state)) object(kUnwindRules);

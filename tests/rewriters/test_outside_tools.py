@@ -73,11 +73,14 @@ def debug(program, isa, commands):
         pytest.param("dynamic", "-O2 -g", marks=pytest.mark.full),
     ],
 )
-def test_gdb_stops_in_a_function_and_shows_its_callers(link, flags, isa, tmp_path):
+@pytest.mark.parametrize(
+    "defense", ["shadow-stack", pytest.param("canary", marks=pytest.mark.full)]
+)
+def test_gdb_stops_in_a_function_and_shows_its_callers(defense, link, flags, isa, tmp_path):
     # No PIE: through qemu-user, gdb 13 relocates only .text, .data and .bss of one on x86_64.
     flags = (*flags.split(), "-fasynchronous-unwind-tables")
     program = compile_guest("rewriting/debugged.c", isa, link=link, flags=flags)
-    output = rewritten(program, "shadow-stack", tmp_path)
+    output = rewritten(program, defense, tmp_path)
     said = debug(output, isa, ["break inner", "continue", "bt", "delete", "continue", "bt"])
     traces = [re.findall(r"(\w+) \(", text)[:3] for text in said.split("\n#0 ")[1:]]
     assert traces == [["inner", "outer", "main"], ["faulting", "outer", "main"]], said
