@@ -11,6 +11,8 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include <exception>
+
 #define SEPARATE extern "C" __attribute__((noipa))
 #define EXPECT(condition) ((condition) ? (void)0 : (printf("line %d\n", __LINE__), exit(1)))
 #define EIGHT long a, long b, long c, long d, long e, long f, long g, long h
@@ -64,6 +66,11 @@ SEPARATE long pointed_at(EIGHT, long last) {
   return same(a + b + c + d + e + f + g + h) + *pointer;
 }
 
+struct Thrown : std::exception {
+  explicit Thrown(long value) : value(value) {}
+  long value;
+};
+
 static volatile int destroyed;
 struct Counted {
   ~Counted() { destroyed = destroyed + 1; }
@@ -71,14 +78,14 @@ struct Counted {
 
 SEPARATE void covered_thrower(long value) {
   const Counted counted;
-  if (same(value) != 0) throw value;
+  if (same(value) != 0) throw Thrown(value);
 }
 
 SEPARATE long covered_catcher(EIGHT, long last) {
   try {
     covered_thrower(a + b + c + d + e + f + g + h);
-  } catch (long value) {
-    return value + last;
+  } catch (const Thrown& thrown) {
+    return thrown.value + last;
   }
   return 0;
 }

@@ -14,7 +14,7 @@ static void elsewhere(void) { _exit(write(1, "hijacked\n", 9) == 9 ? 42 : 1); }
 static const char* how = "";
 static volatile uintptr_t* limit;
 static uintptr_t return_addresses[2];
-static char was_return_address[MOST_WORDS];  // in the harmless first call
+static int was_return_address[MOST_WORDS];  // in the harmless first call
 
 static int is_return_address(uintptr_t word) {
   return word == return_addresses[0] || word == return_addresses[1];
@@ -24,7 +24,7 @@ static int is_canary(uintptr_t word) { return (word & 0xff) == 0 && word >> 40 >
 SEPARATE static void overrun(volatile uintptr_t* words) {
   for (int i = 0; i < MOST_WORDS && words + i < limit; i++) {
     int writes = 0;
-    if (strcmp(how, "") == 0) was_return_address[i] = (char)is_return_address(words[i]);
+    if (strcmp(how, "") == 0) was_return_address[i] = is_return_address(words[i]);
     if (strcmp(how, "show") == 0 && is_canary(words[i])) printf("%lx\n", words[i]);
     if (strcmp(how, "contiguous") == 0) writes = 1;
     if (strcmp(how, "contiguous-leak") == 0) writes = !is_canary(words[i]);
