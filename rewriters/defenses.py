@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from rewritelab.isa import Isa
 from rewritelab.isa.errors import BadInput, unknown_name
 from rewritelab.rewriters.bastion.options import BASTION, BASTION_OPTIONS, BASTION_PARSERS
+from rewritelab.rewriters.oscar import OSCAR, OSCAR_OPTIONS, OSCAR_RANGES, check_oscar_options
 from rewritelab.rewriters.syscall_allowlist import ALLOWLIST, ALLOWLIST_OPTIONS, ALLOWLIST_PARSERS
 from rewritelab.rewriters.syscall_hook.options import HOOK, HOOK_OPTIONS, check_hook_options
 from rewritelab.rewriters.syscall_hook.plugins.mvx import MVX
@@ -117,6 +118,15 @@ DEFENSES: Mapping[str, Defense] = {
             BASTION_OPTIONS,
             moves_functions=False,
             parsers=BASTION_PARSERS,
+            hooks_calls=True,
+        ),
+        Defense(
+            OSCAR,
+            "gives each heap object addresses of its own, which fault once it is freed",
+            OSCAR_OPTIONS,
+            reserves_addresses=True,
+            ranges=OSCAR_RANGES,
+            moves_functions=False,
             hooks_calls=True,
         ),
     )
@@ -238,6 +248,10 @@ def _check_stack(text: str, layers: tuple[Layer, ...]) -> None:
         raise BadInput(
             f"{text!r} stacks canary, which changes the frames that {BASTION} walks; keep one"
         )
+    moving = [layer.defense.name for layer in layers if layer.defense.moves_functions]
+    if OSCAR in names and moving:
+        reason = "which moves the functions that oscar must replace"
+        raise BadInput(f"{text!r} stacks oscar with {moving[0]}, {reason}; keep one")
     if "none" in names and len(names) > 1:
         raise BadInput(f"{text!r} stacks 'none', which means no defense; leave it out")
     if any(layer.is_traditional for layer in layers):
@@ -278,6 +292,8 @@ def _parse_layer(text: str) -> Layer:
     options = {key: chosen.get(key, values[0]) for key, values in defense.options.items()}
     if name == HOOK:
         return Layer(defense, check_hook_options(options | dict(sorted(chosen.items()))))
+    if name == OSCAR:
+        check_oscar_options(text, options)
     if "period-ms" in chosen and chosen.get("trigger", "timer") != "timer":
         raise BadInput(f"{text!r} gives a period to a trigger that has none; leave period-ms out")
     layer = Layer(defense, options)

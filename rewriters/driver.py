@@ -12,7 +12,7 @@ from rewritelab.isa.errors import BadInput, Refusal, naming
 from rewritelab.isa.files import check_output, read_file, write_file
 from rewritelab.isa.sysroots import find_sysroot
 from rewritelab.rewriters import _engine
-from rewritelab.rewriters.defenses import Spec, parse_defense
+from rewritelab.rewriters.defenses import Layer, Spec, parse_defense
 from rewritelab.rewriters.guards import find_guard
 from rewritelab.rewriters.libraries import C_LIBRARY, Library, find_libraries
 from rewritelab.rewriters.library_folder import (
@@ -23,8 +23,10 @@ from rewritelab.rewriters.library_folder import (
 )
 from rewritelab.rewriters.manifest import read_manifest
 from rewritelab.rewriters.musl import check_musl_program
+from rewritelab.rewriters.oscar import OSCAR
+from rewritelab.rewriters.oscar import embedding as oscar
 from rewritelab.rewriters.report import Manifest, Report, RewrittenModule, UnprotectedModule
-from rewritelab.rewriters.syscall_hook.embedding import prepare_hook
+from rewritelab.rewriters.syscall_hook.embedding import Hook, prepare_hook
 from rewritelab.rewriters.syscall_hook.options import HOOK
 from rewritelab.rewriters.variants import leader_of, write_variants
 
@@ -49,6 +51,8 @@ def warm_up(spec: Spec, isa: Isa) -> None:
     for layer in spec.layers:
         if layer.defense.name == HOOK:
             prepare_hook(layer.options, isa)
+        if layer.defense.name == OSCAR:
+            oscar.runtime(isa)
     if guard := find_guard(spec):
         guard.warm_up(isa)
 
@@ -118,6 +122,12 @@ def _shifted_libraries(elf: ElfFile, sysroot: Path | None) -> tuple[UnprotectedM
     return tuple(UnprotectedModule(path, reason) for path in dict.fromkeys(paths))
 
 
+def _hook_for(layer: Layer, program: ElfFile) -> Hook:
+    if layer.defense.name == OSCAR:
+        return oscar.prepare_oscar(layer.options, program)
+    return prepare_hook(layer.options, program.isa)
+
+
 def _rewrite_module(
     elf: ElfFile,
     spec: Spec,
@@ -130,8 +140,8 @@ def _rewrite_module(
     """`libraries` has those that were rewritten, by their originals' paths."""
     data, passes, name = elf.data, _passes(spec), spec.canonical
     is_program = search_path != _LIBRARY_SEARCH_PATH
-    hooking = next((layer for layer in spec.layers if layer.defense.name == HOOK), None)
-    hook = prepare_hook(hooking.options, elf.isa) if hooking and is_program else None
+    hooking = next((layer for layer in spec.layers if layer.defense.name in (HOOK, OSCAR)), None)
+    hook = _hook_for(hooking, elf) if hooking and is_program else None
     guard, policy = find_guard(spec), None
     has_hook = is_program and bool(hook or guard)
     with naming(elf.path):
