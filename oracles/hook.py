@@ -44,7 +44,9 @@ class Output:
 
 class Hook:
     def __init__(self, elf: ElfFile) -> None:
-        self._options = _options(read_manifest(elf))
+        manifest = read_manifest(elf)
+        self.defenses = _names(manifest) if manifest else set()
+        self._options = _options(manifest)
         self._real = cache(os.path.realpath)
         self._module = self._real(str(elf.path))
         self._performers = sorted(performing_offsets(elf))
@@ -90,9 +92,12 @@ class Hook:
 
 def lists_sites(manifest: Manifest) -> bool:
     """Whether its entries are system-call instructions, and not functions."""
-    names = {layer.partition(":")[0] for layer in manifest.defense.split("+")}
-    known = [DEFENSES[name] for name in names & {*DEFENSES}]
+    known = [DEFENSES[name] for name in _names(manifest) & {*DEFENSES}]
     return any(each.hooks_calls for each in known) and not any(d.moves_functions for d in known)
+
+
+def _names(manifest: Manifest) -> set[str]:
+    return {layer.partition(":")[0] for layer in manifest.defense.split("+")}
 
 
 def _options(manifest: Manifest | None) -> dict[str, str]:

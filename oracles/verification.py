@@ -36,6 +36,7 @@ from rewritelab.oracles.evidence import (
     flaw_in_rewritten,
     shows_own_files,
 )
+from rewritelab.oracles.heap import why_no_heap
 from rewritelab.oracles.hook import Output
 from rewritelab.oracles.locations import Locator, Place
 from rewritelab.oracles.modules import Modules
@@ -298,7 +299,8 @@ class _Trial:
             return result
         if candidate.hook and self.engine.records_calls and not after.record:
             return replace(result, reason=_NO_RECORD)
-        if idle := _why_not_applied(result, self.original, candidate.unchanged):
+        idle = _why_not_applied(result, self.original, candidate.unchanged)
+        if idle := idle or why_no_heap(self.original, candidate.hook, after.record):
             return replace(result, verdict=Verdict.NOT_APPLIED, reason=idle)
         return replace(result, verdict=Verdict.EQUIVALENT)
 

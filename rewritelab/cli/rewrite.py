@@ -15,6 +15,8 @@ from rewritelab.oracles.hook import lists_sites
 from rewritelab.rewriters import parse_defense, rewrite
 from rewritelab.rewriters.call_policy import review
 from rewritelab.rewriters.guards import find_guard
+from rewritelab.rewriters.oscar import OSCAR
+from rewritelab.rewriters.oscar import embedding as oscar
 from rewritelab.rewriters.report import Function, RewrittenModule
 
 _EXAMPLES_PER_REASON = 3
@@ -122,6 +124,8 @@ def _describe(module: RewrittenModule, source: ElfFile) -> list[str]:
     left = _left(module, source)
     if lists_sites(module.manifest) and "monitor=ptrace" in defense:
         lines = [f"{module.output}: {defense} stops every sensitive call for a monitor process"]
+    elif any(layer.partition(":")[0] == OSCAR for layer in defense.split("+")):
+        return [f"{module.output}: {defense} {oscar.summary(source)}"]
     elif lists_sites(module.manifest):
         count = f"{len(functions) - len(left)} of the program's {len(functions)} system-call sites"
         lines = [f"{module.output}: {defense} hooks {count}"]

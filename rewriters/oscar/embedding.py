@@ -16,8 +16,17 @@ def runtime(isa: Isa) -> ElfFile:
     return read_elf(cached_plugin(sorted(Path(__file__).with_name("guest").glob("*.c")), isa))
 
 
-def defines_allocator(program: ElfFile) -> bool:
-    return any(each.name == "malloc" and each.is_function for each in program.symbols)
+def lacks_allocator(program: ElfFile) -> bool:
+    """A dynamic program may get one from any library."""
+    functions = (each.name for each in program.symbols if each.is_function)
+    return not program.interpreter and "malloc" not in functions
+
+
+def summary(program: ElfFile) -> str:
+    if lacks_allocator(program):
+        return "protects no heap, since the program has no function called malloc"
+    where = "the program and its libraries, at load" if program.interpreter else "the program"
+    return f"replaces malloc and its family in {where}"
 
 
 def prepare_oscar(options: Mapping[str, str], program: ElfFile) -> Hook:
@@ -25,5 +34,5 @@ def prepare_oscar(options: Mapping[str, str], program: ElfFile) -> Hook:
     if is_static and program.section(".symtab") is None:
         reason = "it is static and stripped, so its allocator cannot be found"
         raise Refusal.of(program.path, f"{reason}; keep its symbols, or link it dynamic")
-    static = "on" if is_static and defines_allocator(program) else "off"
+    static = "on" if is_static and not lacks_allocator(program) else "off"
     return Hook(runtime(program.isa), {**options, "static": static, "unhooked": "quiet"})

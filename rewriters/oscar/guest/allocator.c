@@ -32,7 +32,7 @@ static uintptr_t make(size_t size, size_t alignment, uintptr_t site) {
 }
 
 static void* try_to_allocate(size_t size, size_t alignment, uintptr_t site) {
-  take_lock(&heap_lock);
+  enter_heap();
   const uintptr_t address = make(size, alignment, site);
   release_lock(&heap_lock);
   return (void*)address;
@@ -49,7 +49,7 @@ static void* allocate(size_t size, size_t alignment, uintptr_t site) {
 }
 
 static void release(void* pointer, uintptr_t site) {
-  take_lock(&heap_lock);
+  enter_heap();
   free_object(live_object((uintptr_t)pointer, "double free", site), site);
   release_lock(&heap_lock);
 }
@@ -116,7 +116,7 @@ static void* reallocate(void* pointer, size_t size, uintptr_t site) {
     release(pointer, site);
     return NULL;
   }
-  take_lock(&heap_lock);
+  enter_heap();
   const uintptr_t moved =
       resize(live_object((uintptr_t)pointer, "use after free", site), size, site);
   release_lock(&heap_lock);
@@ -154,7 +154,7 @@ static void* oscar_valloc(size_t size) { return allocate(size, settings.page, CA
 
 static size_t oscar_usable_size(void* pointer) {
   if (!is_ours(pointer)) return replaced.usable_size(pointer);
-  take_lock(&heap_lock);
+  enter_heap();
   const size_t room = room_of(live_object((uintptr_t)pointer, "use after free", CALLER));
   release_lock(&heap_lock);
   return room;

@@ -24,6 +24,8 @@ struct settings {
 extern struct settings settings;
 // Held by whoever changes any of the state below.
 extern int heap_lock;
+// Takes it.
+void enter_heap(void);
 
 static inline uintptr_t round_up(uintptr_t value, size_t unit) {
   return (value + unit - 1) & -unit;

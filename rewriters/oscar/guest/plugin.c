@@ -21,10 +21,18 @@ void rewritelab_on_start(int argc, char** argv, char** environment) {
   settings.predicts = is_on("predict");
   settings.has_aliases = is_on("aliases");
   expects_own_allocator = is_on("static");
+  replace_allocator();
+}
+
+// Not before the first object, so that these calls show that Oscar had work to do.
+void enter_heap(void) {
+  static int has_started;
+  take_lock(&heap_lock);
+  if (has_started) return;
+  has_started = 1;
   start_addresses();
   start_canonical();
   start_classes();
-  replace_allocator();
 }
 
 void rewritelab_on_signal(int signal, const void* information) {

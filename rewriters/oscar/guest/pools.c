@@ -24,7 +24,7 @@ int answers_pool_request(const struct rewritelab_call* call, long* result) {
   if (call->number != SYS_madvise || request < OSCAR_POOL || request > OSCAR_UNWRAP) return 0;
   const uintptr_t address = call->arguments[0], size = call->arguments[1];
   const uintptr_t site = plain_return_address(call->arguments[3]);
-  take_lock(&heap_lock);
+  enter_heap();
   if (request == OSCAR_POOL) {
     *result = size != 0 && can_have(size) ? (long)add_pool(round_up(size, settings.page)) : 0;
     if (*result == 0) *result = OSCAR_NO_POOL;
