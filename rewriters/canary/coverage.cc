@@ -130,6 +130,10 @@ void Coverage::check_edges(const Frames& frames) {
         check_edge(index, slot.target,
                    slot.flow == Flow::kCall || (role & Frames::kEntersFunction) != 0);
       }
+      if (slot.flow == Flow::kCall &&
+          listing_.decode(index).destination != listing_.architecture.link_register) {
+        object(owner_at(slot.target), "is called outside the calling convention");
+      }
       // A shadow stack would look at the return address while the block is in the way.
       if ((role & Frames::kExposedExit) != 0 && roles_[index] != kExit) {
         object(owner_at(index), "has a jump that may or may not be a tail call");

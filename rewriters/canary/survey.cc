@@ -250,6 +250,8 @@ class Surveyor {
       judge_exit(index, state, step);
     } else if (slot.target == entry_ && slot.flow != Flow::kCall) {
       result_.restarts.push_back(index);
+    } else if (slot.flow == Flow::kIndirectJump && !may_be_switch(index, step)) {
+      object(kUnclearJump);  // it leaves with its frame, as a helper that builds one does
     }
   }
 
