@@ -1,0 +1,34 @@
+"""Programs that we did not write are equivalent under each form of oscar."""
+
+import pytest
+
+from rewritelab.isa import ISAS
+from tests.corpus.inputs import write_inputs
+from tests.corpus.test_corpus import ALL_COMMANDS, FULL, PROGRAMS, SAMPLE, debian_guest
+from tests.corpus.test_hooked import judged, past_the_loader
+from tests.corpus.test_policies import on_other_engines
+
+FORMS = ("oscar", "oscar:share=6", "oscar:share=6,predict=on")
+
+
+def commands():
+    for package, command in ALL_COMMANDS:
+        marks = pytest.mark.one_isa if package in SAMPLE else FULL
+        yield pytest.param(package, command, id=command.split()[0], marks=marks)
+
+
+@pytest.mark.parametrize(("package", "command"), [*commands()])
+@pytest.mark.parametrize("isa", ISAS, ids=str)
+@pytest.mark.parametrize("form", [FORMS[0], *(pytest.param(f, marks=FULL) for f in FORMS[1:])])
+def test_debian(form, isa, package, command, tmp_path):
+    judged("unicorn", debian_guest(package, command, isa, tmp_path), write_inputs(tmp_path), form)
+
+
+@FULL
+@on_other_engines
+@pytest.mark.parametrize("package", SAMPLE)
+@pytest.mark.parametrize("form", FORMS)
+def test_debian_on_other_engines(form, package, engine, isa, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # a local loader is there
+    guest = past_the_loader(engine, debian_guest(package, *PROGRAMS[package], isa, tmp_path))
+    judged(engine, guest, write_inputs(tmp_path), form)
