@@ -136,10 +136,11 @@ class Machine:
             return self._settled(self._load(self._pointer(expression.address), expression.size))
         name, left, right = expression
         first, second = self.evaluate(left), self.evaluate(right)
-        compares = name == "xor" and second in self.secrets.values()
-        if compares and isinstance(first, Slot) and isinstance(second, int):
-            self.require(first, second)
-            return 0
+        for slot, secret in ((first, second), (second, first)) if name == "xor" else ():
+            is_secret = secret in self.secrets.values()
+            if is_secret and isinstance(slot, Slot) and isinstance(secret, int):
+                self.require(slot, secret)  # a comparison, which the payload must pass
+                return 0
         return _apply(name, first, second)
 
     def decide(self, condition: Expression) -> Value:

@@ -24,7 +24,11 @@ PROTECTOR = r"""
 #include <freestanding_syscall.h>
 unsigned long __stack_chk_guard;
 __attribute__((constructor, no_stack_protector)) static void choose_guard(void) {
+#ifdef GUARD
+  __stack_chk_guard = GUARD;
+#else
   long_system_call(SYSCALL_GETRANDOM, (long)&__stack_chk_guard, 8, 0, 0, 0, 0);
+#endif
 }
 void __stack_chk_fail(void) { _exit(77); }
 """

@@ -220,7 +220,7 @@ def test_gadgets_lie_in_bodies_and_no_trampoline_passes_for_one(isa, tmp_path, m
 
 
 def test_it_reads_a_canary_like_any_other_word(isa, tmp_path):
-    (tmp_path / "protector.c").write_text(PROTECTOR)
+    (tmp_path / "protector.c").write_text("#define GUARD 0x1badc0de2badc000" + PROTECTOR)
     flags = ["-fstack-protector-strong", "-mstack-protector-guard=global"]
     protected = cached_program([*DOORMAN.sources, tmp_path / "protector.c"], isa, flags=flags)
     outcome = judge_attack(BROP, built(DOORMAN, isa), replaced_by(protected), UNICORN)
