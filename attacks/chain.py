@@ -30,6 +30,10 @@ _FIRST = Slot(Stack(_ELSEWHERE), 8)
 """Stands for the return address that starts the chain, wherever that really is."""
 
 
+class NoLoaders(AttackBroken):
+    """The code has epilogues, but none that loads registers returns to an address on the stack."""
+
+
 class Call(NamedTuple):
     name: str
     arguments: tuple[int, ...]
@@ -79,9 +83,11 @@ def find_chain(
     first = Machine({code.isa.stack_pointer: Stack(0)}, scratch, secrets=dict(secrets))
     first.registers |= {name: Slot(Stack(offset), 8) for name, offset in restored}
     for guesses in _GUESS_ALLOWANCES:
-        if link := _Search(code, starts, first, guesses).chain(calls):
+        search = _Search(code, starts, first, guesses)
+        if link := search.chain(calls):
             return _assemble(link, scratch)
-    raise AttackBroken(f"found no gadgets for {', '.join(call.name for call in calls)}")
+    failure = NoLoaders if starts.loaders and not search.has_loaders else AttackBroken
+    raise failure(f"found no gadgets for {', '.join(call.name for call in calls)}")
 
 
 class _Search:
@@ -89,6 +95,7 @@ class _Search:
         self._code, self._starts, self._first, self._guesses = code, starts, first, guesses
         self._result = code.isa.syscall_result_register
         self._loaders = self._find_loaders()
+        self.has_loaders = bool(self._loaders)
         self._loaded = first.fork()  # with all that any gadget can give
         for n, name in enumerate(sorted(frozenset().union(*self._loaders))):
             self._loaded.registers[name] = Slot(Stack(_ELSEWHERE - 8 * (n + 1)), 8)

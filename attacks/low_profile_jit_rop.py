@@ -66,8 +66,7 @@ def _run(attacker: Attacker) -> None:
         "a second looks afresh and goes on as below, and run_script returns into the chain",
         tuple(build),
     )
-    target.run(_without_comments(search + build))
-    target.quit()
+    target.run_and_quit(_without_comments(search + build) + "\n")
 
 
 def _build(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from rewritelab.attacks.anatomy import Image
 from rewritelab.attacks.canary import Canary
-from rewritelab.attacks.chain import Call, Chain, find_chain
+from rewritelab.attacks.chain import Call, Chain, NoLoaders, find_chain
 from rewritelab.attacks.flow import Flow, Starts, explore
 from rewritelab.attacks.model import TOKEN_SIZE, AttackBroken, Attacker
 from rewritelab.attacks.survey import WORD, Layout
@@ -41,7 +41,11 @@ def relay_chain(
         Call("write", (sink, memory.start, TOKEN_SIZE), TOKEN_SIZE),
         Call("exit_group", (), None),
     )
-    return find_chain(code, calls, memory[TOKEN_SIZE:], starts, restored, secrets)
+    try:
+        return find_chain(code, calls, memory[TOKEN_SIZE:], starts, restored, secrets)
+    except NoLoaders:
+        # Returns take their address from elsewhere. The target shows what becomes of a changed one.
+        return Chain(starts.loaders[0], b"", b"", ())
 
 
 def report_chain(attacker: Attacker, step: str, chain: Chain, image: Image) -> None:
@@ -50,6 +54,8 @@ def report_chain(attacker: Attacker, step: str, chain: Chain, image: Image) -> N
         lines += [f"gadget {n}: {gadget.purpose}", *listing(gadget.instructions, image, "  ")]
     source, sink = attacker.relay
     detail = f"{len(chain.gadgets)} gadgets read from descriptor {source}, write to {sink} and exit"
+    if not chain.gadgets:
+        detail = "no epilogue returns to an address on the stack, so it can only try a single one"
     attacker.did(step, detail, tuple(lines))
 
 

@@ -65,7 +65,7 @@ def _run(attacker: Attacker) -> None:
 
     attacker.did("return", "`save` makes edit_draft return")
     target.publisher.save()
-    target.publisher.quit()
+    target.publisher.quit_unasked()
 
 
 def _first_return_site(image: Image) -> int:

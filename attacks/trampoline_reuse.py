@@ -8,7 +8,7 @@ descriptor, if the result register seems to say that the last read was a short o
 from rewritelab.attacks import relay
 from rewritelab.attacks.canary import find_canary, leak_canary
 from rewritelab.attacks.flow import Flow
-from rewritelab.attacks.model import Attack, AttackBroken, Attacker, Goal
+from rewritelab.attacks.model import Attack, Attacker, Goal
 from rewritelab.attacks.survey import Layout, survey
 from rewritelab.attacks.symbolic import Machine, Stack
 from rewritelab.attacks.victims.notepad import DRAFT, NOTEPAD, Notepad
@@ -67,7 +67,7 @@ def _restored(code: Code, flow: Flow, layout: Layout) -> tuple[tuple[str, int], 
                 for name, slot in stop.loaded().items()
                 if isinstance(slot.address, Stack)
             )
-    raise AttackBroken(f"found no way from a return site in {DRAFT.owner} to its return")
+    return ()
 
 
 ATTACK = Attack(

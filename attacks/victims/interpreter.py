@@ -20,6 +20,10 @@ class Interpreter:
         lines = self._channel.recvuntil(_PROMPT).removesuffix(_PROMPT).split()
         return [int(line) for line in lines if line.removeprefix(b"-").isdigit()]
 
+    def run_and_quit(self, script: str) -> None:
+        """Waits for nothing, since a victim with a damaged frame may never prompt again."""
+        self._channel.send(f"run {len(script)}\n{script}quit\n".encode())
+
     def quit(self) -> None:
         self._channel.send(b"quit\n")
         self._channel.recvuntil(b"bye\n")

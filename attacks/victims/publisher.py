@@ -45,6 +45,10 @@ class Publisher:
         """Makes edit_draft return."""
         self._command(_EDIT_PROMPT, b"save\n")
 
+    def quit_unasked(self) -> None:
+        """Waits for nothing, since a victim with a damaged frame may never prompt again."""
+        self._channel.send(b"quit\n")
+
     def quit(self) -> None:
         self.tell("quit")
         self._channel.recvuntil(b"bye\n")
