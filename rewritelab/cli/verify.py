@@ -77,6 +77,14 @@ Examples:
     metavar="S",
     help="Seconds for each run, and for a --rewriter (default 60).",
 )
+@click.option(
+    "--max-mappings",
+    "mappings",
+    type=click.IntRange(1, 1 << 32),
+    default=Limits.mappings,
+    metavar="N",
+    help=f"On unicorn, let mmap fail past this many (default {Limits.mappings}).",
+)
 @options.json
 @click.option("--junit", type=click.Path(path_type=Path), metavar="FILE", help="Write JUnit XML.")
 @click.argument("program", type=click.Path(readable=False))
@@ -94,6 +102,7 @@ def command(
     readable: tuple[Path, ...],
     seed: int,
     timeout: float,
+    mappings: int,
     json_path: str | None,
     junit: Path | None,
     program: str,
@@ -129,7 +138,7 @@ def command(
         sysroot=find_sysroot(read_elf(Path(program)).isa, sysroot),
         readable=readable,
         seed=seed,
-        limits=Limits(seconds=timeout),
+        limits=Limits(seconds=timeout, mappings=mappings),
     )
     stdin = b"" if stdin_path is None else options.read_stdin(stdin_path)
 

@@ -51,7 +51,7 @@ def jobs(folder):
         "lua": (local["lua"], "-e", LUA),
         "sqlite3": (local["sqlite3"], ":memory:", SQL),
         "gzip": (local["gzip"], *real["gzip"][1:]),
-        "mixed": (with_local_loader(workload(host_isa()), root, folder), "mixed", 200_000, 10_000),
+        "mixed": (with_local_loader(workload(host_isa()), root, folder), "mixed", 200_000, 6000),
     }
     start = ("env", f"LD_LIBRARY_PATH={root}/usr/lib/{host_isa().triple}")
     commands = {}
@@ -84,7 +84,9 @@ def print_memory(peaks):
         for job, each in peaks.items()
     }
     for job, each in ratios.items():
-        print_row(job, f"{peaks[job]['glibc'].total / 1e6:.2f}", *map("{:.2f}".format, each.values()))
+        print_row(
+            job, f"{peaks[job]['glibc'].total / 1e6:.2f}", *map("{:.2f}".format, each.values())
+        )
     means = {f: statistics.geometric_mean(each[f] for each in ratios.values()) for f in FORMS}
     print_row("geometric mean", "", *map("{:.2f}".format, means.values()))
     print(f"\nOscar ahead of naive: {verdict(means[OSCAR] < means[NAIVE])}")

@@ -27,8 +27,10 @@ void* bookkeeping(size_t size) {
   size = round_up(size, sizeof(uintptr_t));
   if (limit - next < size) {
     const size_t step = round_up(size, BOOKKEEPING_STEP);
-    next = system_call(SYS_mmap, 0, (long)step, PROTECT_READ_WRITE, MAP_UNRESERVED_MEMORY, -1, 0);
-    if (is_error((long)next)) fail_for_limit();
+    for (;; make_room()) {
+      next = system_call(SYS_mmap, 0, (long)step, PROTECT_READ_WRITE, MAP_UNRESERVED_MEMORY, -1, 0);
+      if (!is_error((long)next)) break;
+    }
     limit = next + step;
   }
   next += size;

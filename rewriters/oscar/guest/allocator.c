@@ -7,7 +7,7 @@
 
 #define CALLER ((uintptr_t)plain_return_address((uintptr_t)__builtin_return_address(0)))
 #define IMPOSSIBLE (SIZE_MAX / 2 + 1)
-enum { ERROR_NO_MEMORY = 12, ERROR_INVALID = 22, SMALLEST_PAGE = 4096 };
+enum { ERROR_NO_MEMORY = 12, ERROR_INVALID = 22 };
 
 static struct {
   void* (*malloc)(size_t);

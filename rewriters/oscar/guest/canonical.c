@@ -29,7 +29,16 @@ static int map_file(uintptr_t address, size_t size, uintptr_t canonical) {
                                SHARED | MAP_AT_ADDRESS, file, (long)canonical));
 }
 
-static long new_file(void) { return system_call(SYS_memfd_create, (long)"oscar", 1, 0, 0, 0, 0); }
+static long usable(long descriptor) {
+  if (is_error(descriptor)) {
+    rewritelab_fail("oscar: no descriptor is free for the heap; raise ulimit -n");
+  }
+  return descriptor;
+}
+
+static long new_file(void) {
+  return usable(system_call(SYS_memfd_create, (long)"oscar", 1, 0, 0, 0, 0));
+}
 
 // To a number that the program is not likely to reach.
 static void move_file_aside(void) {
@@ -37,10 +46,8 @@ static void move_file_aside(void) {
   for (long least = 1000; is_error(moved) && least > 2; least /= 2) {
     moved = system_call(SYS_fcntl, file, COPY_CLOSED_ON_EXEC, least, 0, 0, 0);
   }
-  if (is_error(moved))
-    rewritelab_fail("oscar: no descriptor is free for the heap; raise ulimit -n");
   system_call(SYS_close, file, 0, 0, 0, 0, 0);
-  file = moved;
+  file = usable(moved);
 }
 
 void start_canonical(void) {
@@ -48,6 +55,7 @@ void start_canonical(void) {
   const long second = system_call(SYS_mremap, first, 0, page, 1, 0, 0);
   system_call(SYS_munmap, first, page, 0, 0, 0, 0);
   if (is_error(second)) {
+    fail_if_out_of_mappings();
     file = new_file();
     move_file_aside();
   } else {
@@ -82,7 +90,8 @@ uintptr_t take_canonical(size_t size) {
 }
 
 uintptr_t add_pool(size_t size) {
-  struct chunk* pool = add_chunk(size);
+  struct chunk* pool = NULL;
+  while ((pool = add_chunk(size)) == NULL && is_out_of_mappings()) make_room();
   if (pool == NULL) return 0;
   pool->used = size;
   pool->is_pool = 1;

@@ -56,7 +56,7 @@ struct cell* find_cell(uintptr_t address) {
 // That can fail: the kernel joins neighbors, and must then make two mappings of one.
 void unmap_cell(const struct cell* cell) {
   while (is_error(system_call(SYS_munmap, (long)cell->alias, (long)length_of(cell), 0, 0, 0, 0))) {
-    if (!drop_refreshed()) fail_for_limit();
+    make_room();
   }
 }
 

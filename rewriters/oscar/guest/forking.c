@@ -39,8 +39,8 @@ static void finish(void) {
 
 static void settle_in_child(void) {
   has_threads = 0;
-  adopt_copy();
   drop_refreshed();
+  adopt_copy();
   remap_cells();
   finish();
 }
@@ -55,7 +55,10 @@ int answers_fork(struct rewritelab_call* call, long* result) {
   const int locks = has_threads || heap_lock == LOCK_FREE;
   if (locks) take_lock(&heap_lock);
   forker_has_lock = locks;
-  if (!copy_canonical()) fail_for_limit();
+  while (!copy_canonical()) {
+    discard_copy();
+    make_room();
+  }
   forker = process_id();
   *result = rewritelab_perform(call);
   if (*result == 0) {

@@ -16,7 +16,9 @@ static long map_private(uintptr_t address, size_t size) {
 // A wish that the kernel would refuse anyway must not use addresses up.
 int can_have(size_t size) {
   if (size < DOUBTFUL_SIZE) return 1;
-  const long trial = size <= LARGEST ? map_private(0, size) : NO_MEMORY;
+  if (size > LARGEST) return 0;
+  long trial = 0;
+  while (is_error(trial = map_private(0, size)) && is_out_of_mappings()) make_room();
   if (!is_error(trial)) system_call(SYS_munmap, trial, (long)size, 0, 0, 0, 0);
   return !is_error(trial);
 }
@@ -71,13 +73,12 @@ uintptr_t move_large(struct cell* cell, size_t size, uintptr_t site) {
 }
 
 uintptr_t make_pooled(uintptr_t canonical, size_t size, uintptr_t site) {
-  do {
+  for (;; make_room()) {
     struct cell cell =
         planned(KIND_POOLED, size, (canonical % settings.page) + size, settings.page);
     cell.canonical = canonical;
     if (cell.alias != 0 && map_alias(&cell)) return begin(cell, site);
-  } while (drop_refreshed());
-  fail_for_limit();
+  }
 }
 
 void retire_single(struct cell* cell) {

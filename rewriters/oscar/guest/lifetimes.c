@@ -6,12 +6,12 @@
 #include "rewriters/oscar/guest/oscar.h"
 
 enum { SITE_BITS = 13, SITES = 1 << SITE_BITS, UNKNOWN_SITE = SITES };
-enum { BRIEF_LIFE = 64, MEMORY = 1 << 14 };
+enum { BRIEF_LIFE = 64, PASSING_LIFE = 4096, MEMORY = 1 << 14 };
 enum { LASTING, PASSING, BRIEF };
 
 static struct site {
   uintptr_t address;
-  uint16_t kind, made, freed, freed_soon;  // the counts are halved now and then
+  uint16_t kind, made, passed, freed_soon;  // the counts are halved now and then
 } sites[SITES + 1];
 static unsigned count;
 static uint16_t now;
@@ -35,12 +35,12 @@ uintptr_t address_of_site(site_number site) { return sites[site].address; }
 unsigned predict_lifetime(site_number number) {
   const struct site* site = &sites[number];
   if (2 * site->freed_soon > site->made) return BRIEF;
-  return 2 * site->freed > site->made ? PASSING : LASTING;
+  return 2 * site->passed > site->made ? PASSING : LASTING;
 }
 
 static void forget_half(struct site* site) {
   site->made /= 2;
-  site->freed /= 2;
+  site->passed /= 2;
   site->freed_soon /= 2;
 }
 
@@ -51,6 +51,8 @@ struct object begin_life(site_number site, size_t size) {
 
 void end_life(const struct object* object) {
   struct site* site = &sites[object->made_at];
-  site->freed_soon += (uint16_t)(now - object->birth) < BRIEF_LIFE;
-  if (++site->freed == MEMORY) forget_half(site);
+  // The clock wraps, so one in 16 of the long lives looks short. That is too few to tip a site.
+  const uint16_t age = now - object->birth;
+  site->freed_soon += age < BRIEF_LIFE;
+  if (age < PASSING_LIFE && ++site->passed == MEMORY) forget_half(site);
 }

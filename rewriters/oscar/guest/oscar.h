@@ -12,6 +12,7 @@
 #include "rewriters/syscall_hook/support/support.h"
 
 enum { CLASSES = 36, LARGEST_SMALL = 16384, LEAST_ALIGNMENT = 16, LIFETIMES = 3 };
+enum { SMALLEST_PAGE = 4096 };
 // What a stretch of addresses is used for: the aliases of one size class, or one of these.
 enum { KIND_LARGE = CLASSES, KIND_POOLED, KIND_CANONICAL, KIND_FOREIGN };
 enum { MOVE_TO = 3, NO_MEMORY = -12 };
@@ -116,6 +117,8 @@ void retire_small(struct cell* cell);
 int is_full(const struct cell* cell);
 // Gives up the aliases that were made in advance, and says whether there were any.
 int drop_refreshed(void);
+// After the kernel has refused a mapping: returns only if it is worth asking again.
+void make_room(void);
 
 int can_have(size_t size);
 // These give 0 if there is no memory.
@@ -166,7 +169,8 @@ int is_mapped(uintptr_t address);
 void add_decimal(struct line* line, uint64_t value);
 // As a file's name and an offset.
 void add_place(struct line* line, uintptr_t address);
-// After the kernel has refused a mapping. The first returns if their number was not the reason.
+// For when the kernel has refused a mapping.
+int is_out_of_mappings(void);
 void fail_if_out_of_mappings(void);
 __attribute__((noreturn)) void fail_for_limit(void);
 __attribute__((noreturn)) void fail_with(struct line* line);

@@ -3,6 +3,7 @@
 #include "rewriters/oscar/guest/oscar.h"
 
 enum { PAGE_SIZE_FACT = 6, NOT_MAPPED = 1, BAD_ADDRESS = -14, MAP_AT_IF_FREE = 0x100000 };
+enum { LOCK_TRIES = 1000 };
 
 struct settings settings;
 int heap_lock;
@@ -47,6 +48,30 @@ static void stop_if_given_freed(const struct rewritelab_call* call) {
   for (int i = 0; i < 3; ++i) stop_if_freed(call->arguments[i], "use after free", 0);
 }
 
+static int may_need_a_mapping(const struct rewritelab_call* call) {
+  switch (call->number) {
+    case SYS_mmap:
+    case SYS_mprotect:
+    case SYS_mremap:
+    case SYS_munmap:
+    case SYS_shmat: return 1;
+    default: return 0;
+  }
+}
+
+// Does not wait for good, since a signal handler may have interrupted the lock's holder.
+static int gave_up_spare_aliases(void) {
+  for (int tries = 0; tries < LOCK_TRIES; ++tries) {
+    if (__sync_bool_compare_and_swap(&heap_lock, LOCK_FREE, LOCK_HELD)) {
+      const int dropped = drop_refreshed();
+      release_lock(&heap_lock);
+      return dropped;
+    }
+    system_call(SYS_sched_yield, 0, 0, 0, 0, 0, 0);
+  }
+  return 0;
+}
+
 long rewritelab_on_call(struct rewritelab_call* call) {
   if (expects_own_allocator && !has_allocator()) {
     rewritelab_fail("oscar: the program has lost its symbols since it was rewritten");
@@ -57,13 +82,15 @@ long rewritelab_on_call(struct rewritelab_call* call) {
     return result;
   }
   // The kernel would grant a wish for the address of an object that is gone.
-  const int maps = call->number == SYS_mmap;
-  if (maps && (call->arguments[3] & (MAP_AT_ADDRESS | MAP_AT_IF_FREE)) == 0 &&
+  if (call->number == SYS_mmap && (call->arguments[3] & (MAP_AT_ADDRESS | MAP_AT_IF_FREE)) == 0 &&
       is_below_mark(call->arguments[0])) {
     call->arguments[0] = 0;
   }
   result = rewritelab_perform(call);
-  if (result == NO_MEMORY && (maps || call->number == SYS_mprotect)) fail_if_out_of_mappings();
+  while (result == NO_MEMORY && may_need_a_mapping(call) && is_out_of_mappings()) {
+    if (!gave_up_spare_aliases()) fail_for_limit();
+    result = rewritelab_perform(call);
+  }
   // The kernel does not fault on a freed buffer, and a program may ignore its answer.
   if (result == BAD_ADDRESS) stop_if_given_freed(call);
   return result;

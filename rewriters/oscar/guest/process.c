@@ -86,7 +86,8 @@ void fail_with(struct line* line) {
   rewritelab_fail(line->text);
 }
 
-void fail_if_out_of_mappings(void) {
+// The limit on mappings if the process has reached it, and 0 if not.
+static uint64_t limit_reached(void) {
   struct reader reader;
   struct line line;
   uint64_t limit = USUAL_MAPPING_LIMIT, count = 0;
@@ -97,7 +98,15 @@ void fail_if_out_of_mappings(void) {
   for (open_reader(&reader, "/proc/self/maps"); read_line(&reader, &line);) ++count;
   close_reader(&reader);
   // Without /proc, our own count must do.
-  if ((count != 0 ? count : cell_count()) + UNSEEN_MAPPINGS < limit) return;
+  return (count != 0 ? count : cell_count()) + UNSEEN_MAPPINGS < limit ? 0 : limit;
+}
+
+int is_out_of_mappings(void) { return limit_reached() != 0; }
+
+void fail_if_out_of_mappings(void) {
+  const uint64_t limit = limit_reached();
+  if (limit == 0) return;
+  struct line line;
   start_line(&line, "oscar: the process has all the ");
   add_decimal(&line, limit);
   add_text(&line, " mappings that vm.max_map_count allows; raise that, or use a larger share=N");

@@ -26,7 +26,8 @@ void start_classes(void) {
   for (unsigned number = 0; number < CLASSES; ++number) {
     struct class* class = &classes[number];
     class->size = size_of_class(number);
-    const unsigned most = LARGEST_SMALL / class->size;
+    // As in §4.2, objects share an alias only if they fit in one page together.
+    const unsigned most = class->size < SMALLEST_PAGE ? SMALLEST_PAGE / class->size : 1;
     class->count = settings.share < most ? settings.share : most;
     class->cell_size = class->count * class->size;
     class->pitch =
@@ -53,8 +54,7 @@ static struct cell* carve(unsigned number) {
   struct class* class = &classes[number];
   if (class->slab_end - class->slab < class->cell_size) {
     const size_t size = may_straddle(class) ? SLAB_SIZE : settings.page;
-    class->slab = take_canonical(size);
-    if (class->slab == 0) fail_for_limit();
+    while ((class->slab = take_canonical(size)) == 0) make_room();
     class->slab_end = class->slab + size;
   }
   struct cell* cell = bookkeeping(sizeof *cell + (class->count * sizeof *cell->objects));
@@ -69,9 +69,7 @@ static struct cell* carve(unsigned number) {
 
 static uintptr_t next_alias(unsigned number) {
   uintptr_t alias = 0;
-  while ((alias = take_addresses(number, classes[number].pitch, settings.page)) == 0) {
-    if (!drop_refreshed()) fail_for_limit();
-  }
+  while ((alias = take_addresses(number, classes[number].pitch, settings.page)) == 0) make_room();
   return alias;
 }
 
@@ -84,9 +82,7 @@ static struct cell* open_cell(unsigned number) {
   } else {
     cell = class->bare != NULL ? pop(&class->bare) : carve(number);
     cell->alias = next_alias(number);
-    while (!map_alias(cell)) {
-      if (!drop_refreshed()) fail_for_limit();
-    }
+    while (!map_alias(cell)) make_room();
   }
   cell->handed_out = cell->freed = 0;
   enter_cell(cell);
@@ -138,4 +134,8 @@ int drop_refreshed(void) {
     }
   }
   return 1;
+}
+
+void make_room(void) {
+  if (!drop_refreshed()) fail_for_limit();
 }
