@@ -1,7 +1,6 @@
 """What oscar costs in time and memory: .venv/bin/python -m tests.bench.heap"""
 
 import statistics
-import sys
 import tempfile
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from tests.bench.harness import (
     verdict,
 )
 from tests.bench.programs import SQL, real_programs, write_table
+from tests.support.commands import REWRITELAB
 from tests.support.rewriting import rewritten
 from tests.support.toolchains import compile_guest, with_local_loader
 
@@ -113,16 +113,18 @@ def native(options, folder):
 
 
 def scale(options, folder):
-    title = f"Allocations under oscar on the emulator, with {ALIVE:,} alive"
-    print_heading(title, "ISA", "100,000, s", "1,000,000, s", "ratio", "target: 12")
+    """Filling the table is cheaper than churning it, so linearity is judged after 100,000."""
+    title = f"Seconds for allocations under oscar on the emulator, with {ALIVE:,} alive"
+    counts = (100_000, 550_000, 1_000_000)
+    columns = (*map("{:,}".format, counts), "second 450,000 over first", "target: 1.25")
+    print_heading(title, "ISA", *columns)
     for isa in options.isa:
-        program = rewritten(workload(isa), OSCAR, folder)
-        start = [Path(sys.executable).with_name("rewritelab"), "run", program, "churn"]
-        commands = {0: [*start, 0, 1]} | {n: [*start, n, ALIVE] for n in (100_000, 1_000_000)}
-        empty, *samples = take_turns(commands, options.rounds).values()
-        few, many = (seconds(each, empty) for each in samples)
-        growth = ratio(many, few)
-        print_row(isa, few, many, growth, verdict(growth.median <= 12))
+        start = [REWRITELAB, "run", rewritten(workload(isa), OSCAR, folder), "churn"]
+        commands = {0: [*start, 0, 1]} | {count: [*start, count, ALIVE] for count in counts}
+        empty, few, half, many = take_turns(commands, options.rounds).values()
+        growth = ratio(seconds(many, half), seconds(half, few))
+        times = (seconds(each, empty) for each in (few, half, many))
+        print_row(isa, *times, growth, verdict(growth.median <= 1.25))
 
 
 PARTS = {"native": native, "scale": scale}

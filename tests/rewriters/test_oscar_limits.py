@@ -16,6 +16,9 @@ LOW = 1000
 HOST_LIMIT = int(Path("/proc/sys/vm/max_map_count").read_text())
 WAYS = ("malloc", "free", "mmap", "munmap", "fork", "huge")
 OK = (0, b"ok\n", b"")
+reaches_host_limit = pytest.mark.skipif(
+    HOST_LIMIT > 100_000, reason="this kernel allows too many mappings to use up"
+)
 
 
 def greedy(isa, folder, defense="oscar"):
@@ -57,7 +60,7 @@ def test_the_emulator_has_the_kernels_default(tmp_path):
     assert (run.returncode, limit_of(65530) in str(run.stderr)) == (127, True)
 
 
-@pytest.mark.skipif(HOST_LIMIT > 100_000, reason="this kernel allows too many mappings to use up")
+@reaches_host_limit
 @pytest.mark.parametrize(
     "how", [WAYS[0], *(pytest.param(how, marks=pytest.mark.full) for how in WAYS[1:])]
 )
@@ -65,6 +68,13 @@ def test_it_is_named_natively(how, tmp_path):
     program = greedy(host_isa(), tmp_path)
     count = HOST_LIMIT * 11 // 10 if how == "malloc" else HOST_LIMIT  # a few aliases are joined
     assert_names(limit_of(HOST_LIMIT), *ending(program, how, count, engine="native"))
+
+
+@pytest.mark.full
+@reaches_host_limit
+def test_it_is_named_under_qemu(isa, tmp_path):
+    seen = ending(greedy(isa, tmp_path), "malloc", HOST_LIMIT * 11 // 10, engine="qemu")
+    assert_names(limit_of(HOST_LIMIT), *seen)
 
 
 @pytest.mark.one_isa

@@ -101,7 +101,9 @@ static uintptr_t resize(struct found found, size_t size, uintptr_t site) {
   }
   const int stays_large = found.cell->kind == KIND_LARGE && size > LARGEST_SMALL;
   uintptr_t moved = stays_large ? move_large(found.cell, size, site) : 0;
-  if (moved == 0 && (moved = make(size, 1, site)) != 0) {
+  if (moved != 0) return moved;
+  moved = make(size, 1, site);
+  if (moved != 0) {
     const size_t room = room_of(found);
     copy_words((uint64_t*)moved, (const uint64_t*)found.address, size < room ? size : room);
     free_object(found, site);
@@ -171,20 +173,20 @@ static void* oscar_new(size_t size) {
 static const struct replacement {
   const char *library, *name;
   void* function;
-  void* original;  // where to keep it
+  void** original;  // where to keep it
 } replacements[] = {
-    {NULL, "malloc", oscar_malloc, &replaced.malloc},
-    {NULL, "free", oscar_free, &replaced.free},
+    {NULL, "malloc", oscar_malloc, (void**)&replaced.malloc},
+    {NULL, "free", oscar_free, (void**)&replaced.free},
     {NULL, "calloc", oscar_calloc, NULL},
-    {NULL, "realloc", oscar_realloc, &replaced.realloc},
-    {NULL, "aligned_alloc", oscar_memalign, &replaced.aligned_alloc},
+    {NULL, "realloc", oscar_realloc, (void**)&replaced.realloc},
+    {NULL, "aligned_alloc", oscar_memalign, (void**)&replaced.aligned_alloc},
     {NULL, "memalign", oscar_memalign, NULL},
     {NULL, "posix_memalign", oscar_posix_memalign, NULL},
     {NULL, "valloc", oscar_valloc, NULL},
     {NULL, "pvalloc", oscar_valloc, NULL},
-    {NULL, "malloc_usable_size", oscar_usable_size, &replaced.usable_size},
-    {"libstdc++.", "_Znwm", oscar_new, &replaced.new_object},
-    {"libc++", "_Znwm", oscar_new, &replaced.new_object},
+    {NULL, "malloc_usable_size", oscar_usable_size, (void**)&replaced.usable_size},
+    {"libstdc++.", "_Znwm", oscar_new, (void**)&replaced.new_object},
+    {"libc++", "_Znwm", oscar_new, (void**)&replaced.new_object},
 };
 
 // Modules come in the order in which the loader looks for names, so the first is the one in use.

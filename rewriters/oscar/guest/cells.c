@@ -22,7 +22,7 @@ static void link_cell(struct cell* cell) {
 static void grow(void) {
   struct cell** old = buckets;
   const size_t size = (size_t)1 << bits;
-  buckets = bookkeeping(4 * size * sizeof *buckets);
+  buckets = (struct cell**)bookkeeping(4 * size * sizeof *buckets);
   // A fault on another thread may be looking, and must not get past the end of the old table.
   __atomic_store_n(&bits, bits + 2, __ATOMIC_RELEASE);
   for (size_t i = 0; i < size; ++i) {

@@ -4,7 +4,7 @@
 
 enum { CURRENT_FOLDER = -100, READ_AND_CLOSE_ON_EXEC = 02000000, USUAL_MAPPING_LIMIT = 65530 };
 // The kernel refuses a few short of the limit, and qemu-user does not show its own mappings.
-enum { UNSEEN_MAPPINGS = 256 };
+enum { UNSEEN_MAPPINGS = 256, FEWEST_MAPPINGS = 4 };
 
 struct reader {
   long descriptor, at, size;
@@ -97,8 +97,8 @@ static uint64_t limit_reached(void) {
   close_reader(&reader);
   for (open_reader(&reader, "/proc/self/maps"); read_line(&reader, &line);) ++count;
   close_reader(&reader);
-  // Without /proc, our own count must do.
-  return (count != 0 ? count : cell_count()) + UNSEEN_MAPPINGS < limit ? 0 : limit;
+  // Our own count must do without /proc, and when qemu-user has no room left to make the list.
+  return (count >= FEWEST_MAPPINGS ? count : cell_count()) + UNSEEN_MAPPINGS < limit ? 0 : limit;
 }
 
 int is_out_of_mappings(void) { return limit_reached() != 0; }

@@ -54,7 +54,7 @@ int main(int argc, char** argv) {
   if (strcmp(how, "later") == 0) churn(500);
   if (strcmp(how, "long-after") == 0) churn(17000);
   if (strcmp(how, "twice") == 0) free(object);
-  if (strcmp(how, "resized") == 0) object = realloc(object, 1);
+  if (strcmp(how, "resized") == 0) count += realloc(object, 1) != NULL;
   if (strcmp(how, "write") == 0) object[0] = 1;
   if (strcmp(how, "kernel") == 0) return write(open("out", O_CREAT | O_RDWR, 0600), object, 1) < 0;
   if (strcmp(how, "mapped-again") == 0) {

@@ -57,14 +57,14 @@ int main(int argc, char** argv) {
   if (argc != 4) return 2;
   const int is_mixed = strcmp(argv[1], "mixed") == 0;
   const uint64_t allocations = strtoul(argv[2], NULL, 10), alive = strtoul(argv[3], NULL, 10);
-  struct object** table = calloc(alive, sizeof(void*));
+  struct object** table = (struct object**)calloc(alive, sizeof(void*));
   for (uint64_t records = 0, requests = 0; made < allocations; records++) {
     for (int i = 0; is_mixed && i < REQUESTS_PER_RECORD; i++) serve(queue, requests++);
     replace(&table[records < alive ? records : draw() % alive], make());
   }
   for (uint64_t i = 0; i < alive; i++) drop(table[i]);
   for (int i = 0; i < QUEUE_LENGTH; i++) drop(queue[i]);
-  free(table);
+  free((void*)table);
   printf("%llu objects, %llx\n", (unsigned long long)made, (unsigned long long)sum);
   return 0;
 }
