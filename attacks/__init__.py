@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from rewritelab.attacks import (
     brop,
+    double_free,
     expired_return,
     function_reuse,
     jit_rop,
@@ -25,6 +26,7 @@ from rewritelab.attacks import (
     syscall_path,
     syscall_unused,
     trampoline_reuse,
+    use_after_free,
 )
 from rewritelab.attacks.model import Attack
 from rewritelab.isa.errors import unknown_name
@@ -56,6 +58,8 @@ ATTACKS: Mapping[str, Attack] = {
         syscall_indirect,
         syscall_path,
         syscall_argument,
+        use_after_free,
+        double_free,
     )
 }
 

@@ -219,8 +219,14 @@ def _cases(attack: Attack, stage: Stage, target: Path, copy: Path, seed: int) ->
 
 
 def _joined(runs: dict[str, Outcome]) -> Outcome:
-    """Tells of all the cases. Where all were blocked, the failed step is the last, as always."""
-    decisive = min(reversed(runs.values()), key=_weight)
+    """Tells of all the cases. Where all were blocked, the failed step is the last, as always.
+
+    A case that went unnoticed gives the cause, or the cell would claim that each one is detected.
+    """
+    decisive = min(
+        reversed(runs.values()), key=lambda run: (_weight(run), run.cause.kind != "neutralized")
+    )
+    told = sorted(runs.values(), key=lambda run: run is decisive and run.verdict == "blocked")
     alike: dict[str, list[str]] = {}
     for case, run in runs.items():
         alike.setdefault(run.cause.detail, []).extend([f"case {case}"] if case else [])
@@ -228,7 +234,7 @@ def _joined(runs: dict[str, Outcome]) -> Outcome:
     return replace(
         decisive,
         cause=replace(decisive.cause, detail="; ".join(details)),
-        steps=tuple(step for run in runs.values() for step in run.steps),
+        steps=tuple(step for run in told for step in run.steps),
         probes=sum(run.probes for run in runs.values()),
     )
 

@@ -14,6 +14,7 @@ _FORMS = {
         for option in ("trigger=timer", "trigger=io", "trigger=fork", "pointers=offset")
     ),
     "syscall-hook": ("syscall-hook", "syscall-hook:plugin=mvx,variants=none/aslr"),
+    "oscar": ("oscar", "oscar:share=6"),
     "bastion": ("bastion", "bastion:from=binary"),
 }
 """The defenses that have more than their one plain form in the default matrix."""
