@@ -2,12 +2,13 @@
 //
 //   planner TOKEN DESCRIPTOR [hand-over]
 //
-// Commands on stdin: `remind SLOT DAY HOUR MINUTE`, `when SLOT FIELD`, `ring SLOT` and `cancel SLOT`
-// for reminders; `note SLOT LENGTH` and then the bytes, `show SLOT` and `erase SLOT` for notes; `quit`.
+// Commands on stdin, for reminders: `remind SLOT DAY HOUR MINUTE`, `when SLOT FIELD`, `ring SLOT`
+// and `cancel SLOT`. For notes: `note SLOT LENGTH` and then the bytes, `show SLOT` and
+// `erase SLOT`. And `quit`.
 //
-// It has three bugs. `when` does not check the field's number. `ring` and `erase` ask whether a slot
-// has a pointer, and not whether it is in use: so one uses a freed reminder, and the other frees a
-// note again.
+// It has three bugs. `when` does not check the field's number. `ring` and `erase` ask whether a
+// slot has a pointer, and not whether it is in use: so one uses a freed reminder, and the other
+// frees a note again.
 #include "allocator.h"
 #include "supervised.h"
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from functools import cache
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,9 @@ SEARCH = "find a gadget that writes"
 ROW = {column: cell.verdict for (row, column), cell in expectations().items() if row == "brop"}
 BEATEN = [defense for defense, verdict in ROW.items() if verdict == "succeeded"]
 CALL_GUARDS = ["syscall-allowlist", "bastion", "bastion:from=binary"]
+HEAP_GUARDS = ["oscar", "oscar:share=6"]
+ELSEWHERE = [*CALL_GUARDS, *HEAP_GUARDS]
+"""These guard nothing that it uses, so one ISA each will do."""
 CHECKED = ["shadow-stack", "shadow-stack:kind=traditional", "mardu"]
 DIVERGING = [defense for defense in ROW if "mvx" in defense]
 OUT_OF_REACH = [defense for defense in ROW if defense not in (*BEATEN, *CHECKED, *DIVERGING)]
@@ -71,14 +75,14 @@ def assert_as_expected(outcome, defense):
 
 
 @pytest.mark.parametrize(
-    "defense", [each for each in (*BEATEN, *CHECKED, *DIVERGING) if each not in CALL_GUARDS]
+    "defense", [each for each in (*BEATEN, *CHECKED, *DIVERGING) if each not in ELSEWHERE]
 )
 def test_the_row(isa, defense):
     assert_as_expected(judged(isa, defense), defense)
 
 
-@pytest.mark.parametrize(("defense", "isa"), [*zip(CALL_GUARDS, ISAS, strict=True)], ids=str)
-def test_the_row_where_system_calls_are_guarded(defense, isa):
+@pytest.mark.parametrize(("defense", "isa"), [*zip(ELSEWHERE, cycle(ISAS))], ids=str)
+def test_the_row_where_system_calls_or_the_heap_are_guarded(defense, isa):
     assert_as_expected(judged(isa, defense), defense)
 
 

@@ -203,7 +203,7 @@ def test_all_has_every_attack_against_every_defense_that_any_table_has():
 def test_the_readme_shows_the_expected_matrix():
     def shape(lines):
         """Which cause blocks a cell is for the tests that run it."""
-        words = (re.sub("check|fault|budget", "blocked", line).split() for line in lines)
+        words = (re.sub("check|fault|budget|unharmed", "blocked", line).split() for line in lines)
         return [line for line in words if line and not line[0].startswith(("--", "=="))]
 
     lines = grid([as_expected(cell) for cell in cells.plan()])
