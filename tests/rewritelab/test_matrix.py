@@ -176,8 +176,8 @@ def families_in(lines):
 @pytest.mark.parametrize(
     ("width", "tables"),
     [
-        (100, [["stack", "system calls"], ["code reuse"]]),
-        (80, [["stack"], ["code reuse"], ["system calls"]]),
+        (100, [["stack", "system calls"], ["code reuse", "heap"]]),
+        (80, [["stack", "heap"], ["code reuse"], ["system calls"]]),
     ],
 )
 def test_the_default_matrix_keeps_each_family_together(width, tables):
