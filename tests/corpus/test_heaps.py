@@ -2,13 +2,17 @@
 
 import pytest
 
+from rewritelab.emu.engine import find_engine
 from rewritelab.isa import ISAS
+from rewritelab.oracles.verification import verify_defense
 from tests.corpus.inputs import write_inputs
 from tests.corpus.test_corpus import ALL_COMMANDS, FULL, PROGRAMS, SAMPLE, debian_guest
 from tests.corpus.test_hooked import judged, past_the_loader
 from tests.corpus.test_policies import on_other_engines
 
 FORMS = ("oscar", "oscar:share=6", "oscar:share=6,predict=on")
+WITHOUT_HEAP = ("gzip",)
+"""They do the same too, but give oscar nothing to protect."""
 
 
 def commands():
@@ -21,7 +25,12 @@ def commands():
 @pytest.mark.parametrize("isa", ISAS, ids=str)
 @pytest.mark.parametrize("form", [FORMS[0], *(pytest.param(f, marks=FULL) for f in FORMS[1:])])
 def test_debian(form, isa, package, command, tmp_path):
-    judged("unicorn", debian_guest(package, command, isa, tmp_path), write_inputs(tmp_path), form)
+    guest, stdin = debian_guest(package, command, isa, tmp_path), write_inputs(tmp_path)
+    if package in WITHOUT_HEAP:
+        result = verify_defense(find_engine("unicorn"), guest, form, stdin)
+        assert (result.verdict, "never called malloc" in result.reason) == ("not-applied", True)
+    else:
+        judged("unicorn", guest, stdin, form)
 
 
 @FULL

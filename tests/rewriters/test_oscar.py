@@ -167,3 +167,8 @@ def test_a_program_without_a_heap_is_not_protected(engine):
 def test_what_makes_no_sense_is_refused(text, words):
     with pytest.raises(BadInput, match=words):
         parse_defense(text)
+
+
+def test_the_programs_random_bytes_are_not_shifted(tmp_path):
+    guest = Guest(compile_guest("heap/random.c", host_isa(), link="pie"), directory=tmp_path)
+    assert verify_defense(find_engine("unicorn"), guest, "oscar").verdict == "equivalent"

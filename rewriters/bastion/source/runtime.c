@@ -59,11 +59,12 @@ WORKER void wipe(void) {
 
 // A kernel with 39 bits of address refuses the first wishes.
 WORKER void make_shadow(void) {
+  enum { RANDOM_BYTES = 7 };  // an odd size, which no program asks for
   struct shadow* shadow = NULL;
   for (int bits = 46; bits > 30 && shadow == NULL; bits -= 2) {
     volatile uintptr_t random = 0;
-    if (system_call(SYSCALL_GETRANDOM, (long)&random, sizeof random, 0) != sizeof random) break;
-    const long wish = (long)((random >> (65 - bits) | 1UL << (bits - 1)) & -(uintptr_t)PAGE);
+    if (system_call(SYSCALL_GETRANDOM, (long)&random, RANDOM_BYTES, 0) != RANDOM_BYTES) break;
+    const long wish = (long)((random >> (57 - bits) | 1UL << (bits - 1)) & -(uintptr_t)PAGE);
     const long got = long_system_call(SYSCALL_MMAP, wish, sizeof *shadow, READ_AND_WRITE,
                                       PRIVATE_ANONYMOUS_UNRESERVED, -1, 0);
     if (got == wish) shadow = (struct shadow*)got;

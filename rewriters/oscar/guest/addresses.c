@@ -42,8 +42,9 @@ void* bookkeeping(size_t size) {
 void start_addresses(void) {
   const int is_wide = is_vacant(UINT64_C(64) << 40, STRIDE) > 0;
   const uintptr_t size = is_wide ? UINT64_C(32) << 40 : UINT64_C(128) << 30;
+  enum { RANDOM_BYTES = 5 };  // enough for the offset
   uintptr_t random = 0;
-  system_call(SYS_getrandom, (long)&random, sizeof random, 0, 0, 0, 0);
+  system_call(SYS_getrandom, (long)&random, RANDOM_BYTES, 0, 0, 0, 0);
   begin = mark = (size / 4) + (random & (size / 32 - 1) & -(uintptr_t)STRIDE);
   end = begin + size;
   kinds = bookkeeping(size / STRIDE);

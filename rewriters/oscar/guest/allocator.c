@@ -31,7 +31,19 @@ static uintptr_t make(size_t size, size_t alignment, uintptr_t site) {
   return make_small(class_of(room), size, site);
 }
 
+static void oscar_free(void* pointer);
+
+// It starts when it would have without us. glibc's draws random bytes then, and a replay of the
+// program would otherwise give those to whoever asks next.
+static void start_replaced_allocator(void) {
+  static int has_started;
+  if (has_started || replaced.malloc == NULL || replaced.free == NULL) return;
+  has_started = 1;
+  oscar_free(replaced.malloc(1));
+}
+
 static void* try_to_allocate(size_t size, size_t alignment, uintptr_t site) {
+  start_replaced_allocator();
   enter_heap();
   const uintptr_t address = make(size, alignment, site);
   release_lock(&heap_lock);
