@@ -2,9 +2,9 @@
 //
 //   cabinet TOKEN DESCRIPTOR [hand-over]
 //
-// Commands on stdin: `show`, `edit` and `quit`, as the notepad has them. `open SIZE` enters a folder
-// of that many bytes, and `archive ROOM SIZE` does so beyond ROOM bytes of old papers. In a folder
-// they are `edit`, `open SIZE` and `close`.
+// Commands on stdin: `show`, `edit` and `quit`, as the notepad has them. `open SIZE` enters a
+// folder of that many bytes, and `archive ROOM SIZE` does so beyond ROOM bytes of old papers. In a
+// folder they are `edit`, `open SIZE` and `close`.
 //
 // It hands its token over to its owner, or if a folder was left open. No command brings either
 // about. It has the notepad's two bugs, both in edit_label.

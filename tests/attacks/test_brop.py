@@ -89,6 +89,7 @@ def test_the_row_where_system_calls_or_the_heap_are_guarded(defense, isa):
 @pytest.mark.parametrize(
     ("defense", "isa"), [*zip(OUT_OF_REACH, reversed(ISAS), strict=True)], ids=str
 )
+@pytest.mark.one_isa
 def test_the_row_where_the_probes_run_out(defense, isa):
     outcome = judged(isa, defense, budget=SHORT_BUDGET)
     assert_as_expected(outcome, defense)

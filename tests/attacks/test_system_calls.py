@@ -82,6 +82,7 @@ def test_the_table(isa, name, case):
 
 @each_way
 @pytest.mark.parametrize(("engine", "isa"), OTHER_ENGINES, ids=str)
+@pytest.mark.one_isa
 def test_the_other_engines_see_the_goal_and_the_check(engine, isa, name, case):
     assert_row(name, case, {"bastion": TABLE[name]["bastion"]}, isa, engine=engine)
 

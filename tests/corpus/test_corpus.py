@@ -152,6 +152,7 @@ def test_debian_under_each_shadow_stack(form, isa, package_and_command, tmp_path
 
 
 @pytest.mark.parametrize("package", ["pigz", "hexyl"])
+@pytest.mark.one_isa
 def test_threads_and_rust_under_mardu(package, isa, tmp_path):
     judged_from_debian(package, *PROGRAMS[package], "mardu", isa, tmp_path)
 

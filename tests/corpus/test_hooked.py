@@ -60,6 +60,7 @@ def goroutines(isa, stripped):
 
 @every_engine
 @each_command
+@pytest.mark.one_isa
 def test_debian(package, command, engine, isa, tmp_path):
     guest = past_the_loader(engine, debian_guest(package, command, isa, tmp_path))
     judged(engine, guest, write_inputs(tmp_path))

@@ -69,6 +69,7 @@ def run(engine, isa, name, *arguments, directory, stdin=b""):
 
 
 @pytest.mark.parametrize("work", COMMANDS)
+@pytest.mark.one_isa
 def test_the_same_as_under_qemu(work, isa, tmp_path):
     ours, theirs = (
         run(engine, isa, *COMMANDS[work], directory=prepare(tmp_path / engine), stdin=words())

@@ -129,6 +129,7 @@ def test_each_isa_has_twenty_broken_rewriters():
 @pytest.mark.parametrize(
     "guest", [CONFORMANCE, WORKLOAD, QUIET], ids=["conformance", "workload", "quiet"]
 )
+@pytest.mark.one_isa
 def test_a_correct_rewriter_raises_no_alarm(guest, defense, seeds, isa, tmp_path):
     program, correct = build(guest, isa, tmp_path, defense)
     runs = [("unicorn", seed) for seed in range(1, seeds + 1)]

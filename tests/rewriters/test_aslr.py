@@ -78,6 +78,7 @@ def test_static_glibc_with_large_pages(tmp_path):
 
 
 @pytest.mark.parametrize("other", ["shadow-stack", "mardu"])
+@pytest.mark.one_isa
 def test_it_stacks(other, isa, tmp_path):
     program = compile_guest(SOURCE, isa, link="pie")
     check_moves(program, f"aslr+{other}", engines_for(isa), tmp_path)

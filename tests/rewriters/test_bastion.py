@@ -94,6 +94,7 @@ def test_constants_are_read_as_the_compiler_wrote_them(isa, tmp_path):
         pytest.param("glibc", "dynamic", "-O1", marks=pytest.mark.full),
     ],
 )
+@pytest.mark.one_isa
 def test_sound_ways_raise_no_alarm(isa, libc, link, level, tmp_path):
     program = compile_guest("guarding/ways.c", isa, libc=libc, link=link, flags=(level, "-s"))
     sysroot = debian_root(isa, "musl-dev") if (libc, link) == ("musl", "pie") else None

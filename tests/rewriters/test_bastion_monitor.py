@@ -153,6 +153,7 @@ def test_guests_that_check_the_kernel_pass(source, tmp_path):
 
 
 @pytest.mark.parametrize("isa", ISAS, ids=str)
+@pytest.mark.one_isa
 def test_engines_without_ptrace_say_so(isa, tmp_path):
     program, output = compile_guest("monitoring/watched.c", isa), tmp_path / "watched"
     rewrite(program, SPEC, output)

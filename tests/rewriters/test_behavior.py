@@ -19,6 +19,7 @@ BUILDS = {
 
 @pytest.mark.parametrize("defense", ["relocate", "shadow-stack"])
 @pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.one_isa
 def test_control_flow(build, defense, isa, tmp_path):
     program = compile_guest("rewriting/control_flow.c", isa, **BUILDS[build])
     output = rewritten(program, defense, tmp_path)
@@ -59,6 +60,7 @@ def test_code_generation_options(name, flags, tmp_path):
         ("faults.c", "glibc"),
     ],
 )
+@pytest.mark.one_isa
 def test_the_emulators_guests(source, libc, isa, tmp_path):
     program = compile_guest(source, isa, libc=libc, flags=("-O2", "-funwind-tables"))
     output = rewritten(program, "shadow-stack", tmp_path)

@@ -30,6 +30,7 @@ def dynamic(source="rewriting/control_flow.c", isa=None, link="pie"):
         ("unwinding.cc", "pie"),
     ],
 )
+@pytest.mark.one_isa
 def test_guests_still_pass(source, link, isa, tmp_path):
     output = rewritten(dynamic(source, isa, link), "shadow-stack", tmp_path)
     for engine in engines_for(isa):

@@ -99,6 +99,7 @@ def test_variants_act_as_one_program(protected, defense, engine, isa, tmp_path):
     ],
     ids=str,
 )
+@pytest.mark.one_isa
 def test_variants_under_other_defenses(protected, defense, build, isa, tmp_path):
     for engine in ("unicorn", "qemu", "native")[: 2 + (isa == host_isa())]:
         assert_ok(run(engine, tmp_path, protected(defense, isa, **build), *ALIKE))

@@ -112,6 +112,7 @@ def test_the_entry_check_admits_only_what_a_program_may_reach(isa, tmp_path):
         pytest.param("rewriting/control_flow.c", "glibc", marks=FULL),
     ],
 )
+@pytest.mark.one_isa
 def test_programs_pass_their_own_checks(source, libc, defense, isa, tmp_path):
     program = compile_guest(source, isa, libc=libc, flags=("-O2", "-funwind-tables"))
     output = rewritten(program, defense, tmp_path)

@@ -36,6 +36,7 @@ PARALLEL_FORMS = (
     ],
     ids=["O0", "O2-stripped", "musl-pie"],
 )
+@pytest.mark.one_isa
 def test_only_the_shadow_stack_stops_it(build, isa, tmp_path):
     program = compile_guest("rewriting/hijack.c", isa, **build)
     placebo = rewritten(program, "relocate", tmp_path)

@@ -73,6 +73,7 @@ def test_sites_in_the_program(build, isa, tmp_path):
 
 
 @pytest.mark.parametrize("flags", [(), ("-s", FAR)], ids=["with-symbols", "stripped-far"])
+@pytest.mark.one_isa
 def test_sites_in_a_library(flags, isa, tmp_path):
     program = linked_with_library("hooking/sites.c", isa, tmp_path, *flags)
     assert_passes_everywhere(hooked(program, tmp_path))
@@ -92,6 +93,7 @@ def test_generated_and_loaded_code(isa, tmp_path):
 
 
 @pytest.mark.parametrize("libc", ["glibc", "musl"])
+@pytest.mark.one_isa
 def test_signals_and_children(libc, isa, tmp_path):
     program = compile_guest("hooking/interrupted.c", isa, libc=libc)
     assert_passes_everywhere(hooked(program, tmp_path))
@@ -129,6 +131,7 @@ LOADERS = {
         ("unwinding.cc", "glibc-2.41"),
     ],
 )
+@pytest.mark.one_isa
 def test_the_emulators_guests(source, loader, isa, tmp_path):
     libc, link, sysroot = LOADERS[loader]
     program = compile_guest(source, isa, libc=libc, link=link, flags=("-O2", "-funwind-tables"))
@@ -138,6 +141,7 @@ def test_the_emulators_guests(source, loader, isa, tmp_path):
 
 @pytest.mark.parametrize("other", ["aslr", "shadow-stack", "aslr+fine-aslr", "mardu"])
 @pytest.mark.parametrize("link", ["static-pie", "pie"])
+@pytest.mark.one_isa
 def test_stacked_with_another_defense(other, link, isa, tmp_path):
     libc = "musl" if link == "static-pie" else "glibc"
     program = compile_guest("hooking/sites.c", isa, libc=libc, link=link)
