@@ -33,10 +33,15 @@ def test_debian(form, isa, package, command, tmp_path):
         judged("unicorn", guest, stdin, form)
 
 
-@FULL
 @on_other_engines
-@pytest.mark.parametrize("package", SAMPLE)
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    ("form", "package"),
+    [
+        pytest.param(form, each, marks=() if (form, each) == ("oscar", "pigz") else FULL)
+        for form in FORMS
+        for each in SAMPLE
+    ],
+)
 def test_debian_on_other_engines(form, package, engine, isa, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # a local loader is there
     guest = past_the_loader(engine, debian_guest(package, *PROGRAMS[package], isa, tmp_path))

@@ -1,7 +1,7 @@
 // The shared memory behind all aliases, and its copy for a forked child (§3.7.1).
 //
 // An alias is made by mremap with an old size of 0, which needs no descriptor. qemu-user refuses
-// that, so there the memory is a memfd, in which each byte's offset is its canonical address.
+// that, so there the memory is a memfd, in which the chunks follow one another.
 // SPDX-License-Identifier: MIT
 #include "rewriters/oscar/guest/oscar.h"
 
@@ -11,7 +11,7 @@ enum { COPY_CLOSED_ON_EXEC = 1030, CLOSE_ON_EXEC = 02000000, BAD_DESCRIPTOR = -9
 struct chunk {
   struct chunk* next;
   uintptr_t address, copy;
-  size_t size, used;
+  size_t size, used, offset;
   int is_pool;
 };
 
@@ -24,9 +24,9 @@ static long map_shared(uintptr_t address, size_t size) {
                      MAP_SHARED_MEMORY | (address != 0 ? MAP_AT_ADDRESS : 0), -1, 0);
 }
 
-static int map_file(uintptr_t address, size_t size, uintptr_t canonical) {
+static int map_file(uintptr_t address, size_t size, size_t offset) {
   return !is_error(system_call(SYS_mmap, (long)address, (long)size, PROTECT_READ_WRITE,
-                               SHARED | MAP_AT_ADDRESS, file, (long)canonical));
+                               SHARED | MAP_AT_ADDRESS, file, (long)offset));
 }
 
 static long usable(long descriptor) {
@@ -69,16 +69,16 @@ static struct chunk* add_chunk(size_t size) {
   const uintptr_t address = take_addresses(KIND_CANONICAL, size, settings.page);
   if (address == 0) return NULL;
   if (file >= 0) {
-    file_size = address + size;
-    if (is_error(system_call(SYS_ftruncate, file, (long)file_size, 0, 0, 0, 0))) {
+    if (is_error(system_call(SYS_ftruncate, file, (long)(file_size + size), 0, 0, 0, 0))) {
       rewritelab_fail("oscar: the heap's file cannot grow; raise ulimit -f");
     }
   }
-  if (file >= 0 ? !map_file(address, size, address) : is_error(map_shared(address, size))) {
+  if (file >= 0 ? !map_file(address, size, file_size) : is_error(map_shared(address, size))) {
     return NULL;
   }
   struct chunk* chunk = bookkeeping(sizeof *chunk);
-  *chunk = (struct chunk){.next = chunks, .address = address, .size = size};
+  *chunk = (struct chunk){.next = chunks, .address = address, .size = size, .offset = file_size};
+  file_size += size;
   return chunks = chunk;
 }
 
@@ -98,17 +98,24 @@ uintptr_t add_pool(size_t size) {
   return pool->address;
 }
 
+static const struct chunk* chunk_at(uintptr_t address) {
+  const struct chunk* chunk = chunks;
+  while (chunk != NULL && address - chunk->address >= chunk->size) chunk = chunk->next;
+  return chunk;
+}
+
 int is_in_pool(uintptr_t address, size_t size) {
-  for (const struct chunk* chunk = chunks; chunk != NULL; chunk = chunk->next) {
-    const size_t offset = address - chunk->address;
-    if (offset < chunk->size) return chunk->is_pool && size <= chunk->size - offset;
-  }
-  return 0;
+  const struct chunk* chunk = chunk_at(address);
+  return chunk != NULL && chunk->is_pool && size <= chunk->address + chunk->size - address;
 }
 
 int map_alias(const struct cell* cell) {
   const uintptr_t first = cell->canonical & -settings.page;
-  if (file >= 0) return map_file(cell->alias, length_of(cell), first);
+  if (file >= 0) {
+    const struct chunk* chunk = chunk_at(first);
+    return chunk != NULL &&
+           map_file(cell->alias, length_of(cell), chunk->offset + first - chunk->address);
+  }
   return !is_error(system_call(SYS_mremap, (long)first, 0, (long)length_of(cell), MOVE_TO,
                                (long)cell->alias, 0));
 }
@@ -141,7 +148,7 @@ int guards_descriptor(struct rewritelab_call* call, long* result) {
 static int copy_chunk(struct chunk* chunk) {
   const long copy = file < 0 ? map_shared(0, chunk->size)
                              : system_call(SYS_mmap, 0, (long)chunk->size, PROTECT_READ_WRITE,
-                                           SHARED, file_copy, (long)chunk->address);
+                                           SHARED, file_copy, (long)chunk->offset);
   if (is_error(copy)) return 0;
   chunk->copy = copy;
   const volatile uint64_t* from = (const uint64_t*)chunk->address;
