@@ -27,12 +27,12 @@ class Flow:
     """For every instruction found. A call has none here."""
     callees: dict[int, int] = field(default_factory=dict)
     return_sites: set[int] = field(default_factory=set)
-    links: dict[int, int] = field(default_factory=dict)
-    """The return site of each call."""
     returns: list[int] = field(default_factory=list)
     """And other jumps to an address that the code does not name."""
     system_calls: list[int] = field(default_factory=list)
     loads: set[int] = field(default_factory=set)
+    links: dict[int, int] = field(default_factory=dict)
+    """The return site of each call."""
 
     def starts(self, allowed: Callable[[int], bool]) -> Starts:
         # A loader gains nothing by starting before its first load, if it may start there.
