@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from rewritelab.isa.cache import cache_folder
 from rewritelab.isa.description import Isa
 from rewritelab.isa.elf import parse_elf
 from rewritelab.isa.errors import BadInput, LabError
@@ -163,7 +164,7 @@ def cache_entry(
     # Given several files to preprocess, `zig cc` takes the host's headers for the target's.
     for group in [[source] for source in inputs] if libc else [inputs]:
         key.update(_zig(*command, "-E", *marks, *map(_operand, group)).stdout)
-    return _cache_folder("programs") / f"{sources[0].stem}-{isa}-{key.hexdigest()[:24]}"
+    return cache_folder("programs") / f"{sources[0].stem}-{isa}-{key.hexdigest()[:24]}"
 
 
 def compile_object(source: Path, isa: Isa, *, flags: Sequence[str] = ()) -> bytes:
@@ -251,28 +252,10 @@ def _zig_folder() -> Path:
     return Path(spec.origin).parent
 
 
-def _cache_folder(name: str) -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    chosen = os.environ.get("REWRITELAB_CACHE")
-    folder = Path(chosen or Path(home, "rewritelab"), name).absolute()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        if chosen:
-            raise BadInput(f"{chosen}: cannot be REWRITELAB_CACHE: {error.strerror}") from None
-    return folder if os.access(folder, os.W_OK) else Path(_temporary_cache().name)
-
-
-@cache
-def _temporary_cache() -> tempfile.TemporaryDirectory[str]:
-    """Lasts until this process ends. Containers often have no home that can be written."""
-    return tempfile.TemporaryDirectory(prefix="rewritelab-")
-
-
 def _zig(*arguments: str | Path) -> subprocess.CompletedProcess[bytes]:
     environment = dict(os.environ)
     if arguments[0] == "cc":
-        folder = str(_cache_folder("zig"))
+        folder = str(cache_folder("zig"))
         environment |= {"ZIG_GLOBAL_CACHE_DIR": folder, "ZIG_LOCAL_CACHE_DIR": folder}
     try:
         run = subprocess.run(

@@ -13,7 +13,7 @@ from rewritelab.isa.elf import ElfFile, read_elf
 from rewritelab.isa.errors import BadInput
 from rewritelab.oracles.hook import Hook
 from rewritelab.oracles.outside_rewriter import OutsideRewriter, fill_in
-from rewritelab.rewriters import rewrite
+from rewritelab.rewriters.cache import cached_rewrite
 
 Source = str | Path | OutsideRewriter
 """A SPEC, a file made earlier, or a command that makes one."""
@@ -58,8 +58,7 @@ def make_candidate(
     output = space / "rewritten/bin" / _output_name(original)
     output.parent.mkdir(parents=True)
     if isinstance(source, str):
-        report = rewrite(original.path, source, output, sysroot=sysroot)
-        left = {str(module.path): module.reason for module in report.unprotected}
+        left = cached_rewrite(original.path, source, output, sysroot=sysroot)
         return replace(_from_file(original, output, environment), unprotected=left)
     outdir = space / "outdir"
     outdir.mkdir()
