@@ -1,12 +1,13 @@
 """Runs jobs in parallel, each in a process of its own, so that one crash or hang loses one job."""
 
 import multiprocessing
+import os
 import resource
 import signal
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -32,10 +33,19 @@ class _Worker:
     deadline: float
 
 
+def all_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
 def run_isolated(
-    work: Callable[[Job], Answer], jobs: Sequence[Job], *, processes: int, seconds: float
-) -> Iterator[tuple[int, Answer | Lost]]:
+    work: Callable[[Job], Answer],
+    jobs: Sequence[Job],
+    *,
+    processes: int,
+    seconds: float | Callable[[Job], float],
+) -> Generator[tuple[int, Answer | Lost], None, None]:
     """Yields each job's index and answer as it finishes. `seconds` is for each job."""
+    allowed = seconds if callable(seconds) else lambda _: seconds
     context = multiprocessing.get_context("fork")
     started = 0
     running: dict[Connection, _Worker] = {}
@@ -49,7 +59,8 @@ def run_isolated(
                 process = context.Process(target=_serve, args=arguments)
                 process.start()
                 writer.close()
-                running[reader] = _Worker(started, process, time.monotonic() + seconds)
+                deadline = time.monotonic() + allowed(jobs[started])
+                running[reader] = _Worker(started, process, deadline)
                 started += 1
             soonest = min(worker.deadline for worker in running.values())
             ready = wait(list(running), min(max(0, soonest - time.monotonic()), 60))
@@ -58,7 +69,7 @@ def run_isolated(
                 if reader in ready:
                     answer = _receive(reader, worker.process)
                 elif time.monotonic() >= worker.deadline:
-                    answer = Lost(f"it did not finish within {seconds:g} s")
+                    answer = Lost(f"it did not finish within {allowed(jobs[worker.index]):g} s")
                 else:
                     continue
                 _stop(reader, running.pop(reader).process)

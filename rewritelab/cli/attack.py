@@ -6,10 +6,11 @@ import click
 
 from rewritelab.cell_text import cell_lines
 from rewritelab.cells import passed, plan, run_cells
-from rewritelab.cli import options
-from rewritelab.cli.output import STDOUT, write_json
+from rewritelab.cli import options, reporting
+from rewritelab.cli.reporting import Reports
 from rewritelab.cli.terminal import show, text_width
 from rewritelab.isa import ISAS, host_isa
+from rewritelab.results.document import Document
 
 _EXAMPLES = """\b
 Examples:
@@ -26,7 +27,7 @@ Examples:
 @options.seed
 @options.trials
 @click.option("--explain", is_flag=True, help="Show the attack's steps.")
-@options.json
+@reporting.report_options
 def command(
     name: str,
     isa: str | None,
@@ -35,7 +36,7 @@ def command(
     seed: int,
     trials: int | None,
     explain: bool,
-    json_path: str | None,
+    reports: Reports,
 ) -> int:
     """Run one attack against one defense, with both controls.
 
@@ -44,10 +45,9 @@ def command(
     started = time.monotonic()
     isa = (host_isa() or ISAS[0]).name if isa is None else isa
     cells = plan([isa], [name], [defense], engine=engine, seed=seed, trials=trials)
-    options.check_json_path(json_path)
+    reports.check("attack")
     [result] = run_cells(cells)
-    if json_path is not None:
-        write_json(json_path, "attack", seed, [result.as_json()], time.monotonic() - started)
-    if json_path != STDOUT:
+    if reports.shows_text:
         show(cell_lines(result, text_width(), explain=explain))
-    return 0 if passed([result]) else 1
+    held = reports.deliver(Document("attack", seed, [result.as_json()], time.monotonic() - started))
+    return 0 if held and passed([result]) else 1

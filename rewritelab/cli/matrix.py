@@ -7,14 +7,17 @@ from collections.abc import Sequence
 import click
 
 from rewritelab.attacks import ATTACKS
-from rewritelab.cell_text import matrix_lines
-from rewritelab.cells import CellResult, passed, plan_pairs, run_cells
-from rewritelab.cli import options
-from rewritelab.cli.output import STDOUT, complain, write_json
-from rewritelab.cli.terminal import Progress, show, text_width
+from rewritelab.cell_text import closing_lines, matrix_lines
+from rewritelab.cells import Cell, CellResult, passed, plan_pairs, run_cells
+from rewritelab.cli import options, reporting
+from rewritelab.cli.output import complain
+from rewritelab.cli.reporting import Reports
+from rewritelab.cli.terminal import Progress, interrupted_by_signals, show, text_width
 from rewritelab.isa.errors import BadInput
 from rewritelab.papers import PAPERS, Paper, comparison, find_paper
 from rewritelab.papers.text import ASCII_SIGNS, paper_lines
+from rewritelab.results.document import Document, Key, Shard
+from rewritelab.results.shards import choose_shard
 from rewritelab.selection import SLOW, select
 from rewritelab.tables import wrap
 
@@ -24,6 +27,7 @@ Examples:
   rewritelab matrix --paper dang
   rewritelab matrix --isa riscv64 --defense none --defense shadow-stack
   rewritelab matrix --engine qemu --attack rop --trials 5 --json results.json
+  rewritelab matrix --shard 2/4 --json part2.json
 """
 
 
@@ -51,13 +55,10 @@ Examples:
 @options.engine
 @options.seed
 @options.trials
-@click.option(
-    "--jobs",
-    type=click.IntRange(1, 256),
-    metavar="N",
-    help="Cells to run at once (default: all cores).",
-)
-@options.json
+@options.jobs
+@options.shard
+@click.option("--scheduler", metavar="ADDRESS", help="Run the cells on this Dask cluster.")
+@reporting.report_options
 def command(
     isas: tuple[str, ...],
     defenses: tuple[str, ...],
@@ -68,7 +69,9 @@ def command(
     seed: int,
     trials: int | None,
     jobs: int | None,
-    json_path: str | None,
+    reports: Reports,
+    shard: tuple[int, int] | None = None,
+    scheduler: str | None = None,
 ) -> int:
     """Run attacks against defenses, on each ISA.
 
@@ -78,25 +81,56 @@ def command(
     started = time.monotonic()
     paper = _chosen_paper(papers, attacks, defenses, everything)
     pairs = paper.pairs if paper else select(attacks, defenses, everything=everything)
-    cells = plan_pairs(isas, pairs, engine=engine, seed=seed, trials=trials)
-    options.check_json_path(json_path)
+    planned = plan_pairs(isas, pairs, engine=engine, seed=seed, trials=trials)
+    part = shard and _shard_of(planned, *shard, by_column=paper is not None)
+    cells = [planned[n] for n in part.positions] if part else planned
+    reports.check("matrix")
     if slow := sum((cell.attack.name, str(cell.defense)) in SLOW for cell in cells):
         complain(f"brop against rerandomize takes up to two minutes a cell, and has {slow} here")
-    with Progress(len(cells), "cells") as progress:
-        results = run_cells(cells, jobs=jobs, finished=lambda _: progress.advance())
+
+    results = _run(cells, jobs, scheduler)
+    interrupted = len(results) < len(cells)
     findings = comparison.compare(paper, results) if paper else []
-    if json_path is not None:
-        documents = [
-            comparison.as_json(paper, result, findings) if paper else result.as_json()
-            for result in results
-        ]
-        write_json(json_path, "matrix", seed, documents, time.monotonic() - started)
-    if json_path != STDOUT:
-        if paper:
+    if reports.shows_text:
+        if part or interrupted:
+            show(closing_lines(results, text_width()))
+        elif paper:
             _show_paper(paper, findings, results)
         else:
             _show_matrix(results, is_default=not (attacks or defenses or everything))
-    return 0 if passed(results) and not any(each.unexplained for each in findings) else 1
+    documents = [
+        comparison.as_json(paper, result, findings) if paper else result.as_json()
+        for result in results
+    ]
+    document = Document("matrix", seed, documents, time.monotonic() - started, part, interrupted)
+    held = reports.deliver(document, planned=[cell.key for cell in planned])
+    if interrupted:
+        complain(f"interrupted; kept the {len(results)} of {len(cells)} cells that had finished")
+        raise KeyboardInterrupt
+    return 0 if held and passed(results) and not any(f.unexplained for f in findings) else 1
+
+
+def _shard_of(cells: Sequence[Cell], index: int, count: int, *, by_column: bool) -> Shard:
+    """An entry of a paper's table can rest on several attacks, which must then stay together."""
+    columns = [(cell.isa, str(cell.defense)) for cell in cells] if by_column else None
+    return choose_shard([cell.replay for cell in cells], index, count, columns)
+
+
+def _run(cells: Sequence[Cell], jobs: int | None, scheduler: str | None) -> list[CellResult]:
+    """After an interruption, gives the results so far, if there are any."""
+    done: dict[Key, CellResult] = {}
+
+    def finished(result: CellResult) -> None:
+        done[result.cell.key] = result
+        progress.advance()
+
+    try:
+        with interrupted_by_signals(), Progress(len(cells), "cells") as progress:
+            return run_cells(cells, jobs=jobs, finished=finished, scheduler=scheduler)
+    except KeyboardInterrupt:
+        if not done:
+            raise
+        return [done[cell.key] for cell in cells if cell.key in done]
 
 
 def _chosen_paper(

@@ -34,6 +34,13 @@ def _size(value: object) -> int:
     return size
 
 
+def _shard(value: object) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", str(value))
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise click.BadParameter(f"{value!r} is not K/N with K from 1 to N, such as 2/4")
+    return int(match[1]), int(match[2])
+
+
 SECONDS = _seconds
 SIZE = _size
 
@@ -52,6 +59,18 @@ trials = click.option(
     type=click.IntRange(1, 10_000),
     metavar="N",
     help="Runs of each attack, with different seeds (default 1, or a few where chance matters).",
+)
+jobs = click.option(
+    "--jobs",
+    type=click.IntRange(1, 256),
+    metavar="N",
+    help="How many to run at once (default: all cores).",
+)
+shard = click.option(
+    "--shard",
+    type=_shard,
+    metavar="K/N",
+    help="Run only the Kth of N parts. `rewritelab merge` joins their JSON.",
 )
 json = click.option(
     "--json",

@@ -3,10 +3,14 @@
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rewritelab.isa.files import write_file
+from rewritelab.results import JSON_FORMAT  # noqa: F401 - released under this name
 
-JSON_FORMAT = 1
+if TYPE_CHECKING:
+    from rewritelab.results.document import Document
+
 STDOUT = "-"
 
 
@@ -27,16 +31,15 @@ def write_json(
     seconds: float,
 ) -> None:
     """Writes the document that `--json` asks for. Only `timing` may differ between runs."""
+    from rewritelab.results.document import Document
+
+    write_document(destination, Document(command, seed, results, seconds))
+
+
+def write_document(destination: str, document: "Document") -> None:
     import json
 
-    document = {
-        "format": JSON_FORMAT,
-        "command": command,
-        "seed": seed,
-        "results": results,
-        "timing": {"seconds": round(seconds, 3)},
-    }
-    text = json.dumps(document, indent=2) + "\n"
+    text = json.dumps(document.as_json(), indent=2) + "\n"
     if destination == STDOUT:
         sys.stdout.write(text)
     else:

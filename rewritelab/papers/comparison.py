@@ -34,8 +34,9 @@ def compare(paper: Paper, results: Sequence[CellResult]) -> list[Finding]:
     return [
         _finding(paper, entry, isa, tuple(found[isa, *pair] for pair in entry.pairs))
         for entry in paper.entries
-        if entry.pairs
         for isa in dict.fromkeys(result.cell.isa for result in results)
+        # A shard, or a run that was interrupted, has the cells of some entries only.
+        if entry.pairs and all((isa, *pair) in found for pair in entry.pairs)
     ]
 
 

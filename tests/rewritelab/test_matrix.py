@@ -10,7 +10,7 @@ from itertools import pairwise, product
 import click
 import pytest
 
-from rewritelab import cells
+from rewritelab import cell_judge, cells
 from rewritelab.attacks import ATTACKS
 from rewritelab.attacks.expectations import Expectation, expectations
 from rewritelab.cell_text import matrix_lines
@@ -130,7 +130,7 @@ def test_an_expectation_never_makes_the_verdict(monkeypatch):
 
 
 def test_a_crashing_rewriter_is_an_error(monkeypatch):
-    monkeypatch.setattr(cells, "rewrite", lambda *arguments: os._exit(9))
+    monkeypatch.setattr(cell_judge, "cached_rewrite", lambda *arguments: os._exit(9))
     results = cells.run_cells(one_cell())
     assert (results[0].outcome.verdict, cells.passed(results)) == ("error", False)
 

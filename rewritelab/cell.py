@@ -1,0 +1,79 @@
+"""One cell of the matrix, and its result."""
+
+import shlex
+from collections.abc import Hashable
+from dataclasses import asdict, dataclass
+
+from rewritelab.attacks import Attack
+from rewritelab.attacks.expectations import Expectation
+from rewritelab.isa import Isa
+from rewritelab.oracles.attack import Outcome, default_trials
+from rewritelab.results.document import Key
+from rewritelab.rewriters import Spec
+
+
+@dataclass(frozen=True)
+class Cell:
+    isa: Isa
+    attack: Attack
+    defense: Spec
+    engine: str
+    seed: int
+    trials: int
+
+    @property
+    def replay(self) -> str:
+        words = ["rewritelab", "attack", self.attack.name, "--isa", self.isa.name]
+        words += ["--defense", str(self.defense), "--engine", self.engine, "--seed", str(self.seed)]
+        if self.trials != usual_trials(self.attack, self.defense):
+            words += ["--trials", str(self.trials)]
+        return shlex.join(words)
+
+    @property
+    def row(self) -> Hashable:
+        """Cells with the same row can share the attack's run on the undefended victim."""
+        return self.attack.name, self.isa.name, self.engine, self.seed
+
+    @property
+    def key(self) -> Key:
+        return self.isa.name, self.engine, self.attack.name, str(self.defense)
+
+
+@dataclass(frozen=True)
+class CellResult:
+    cell: Cell
+    outcome: Outcome
+    expectation: Expectation | None
+
+    @property
+    def unexpected(self) -> bool:
+        """The cell was tested, and contradicts the prediction."""
+        return (
+            self.expectation is not None
+            and self.outcome.verdict in ("succeeded", "blocked")
+            and self.outcome.verdict != self.expectation.verdict
+        )
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "isa": self.cell.isa.name,
+            "engine": self.cell.engine,
+            "attack": self.cell.attack.name,
+            "defense": str(self.cell.defense),
+            "verdict": self.outcome.verdict,
+            "expected": self.expectation.verdict if self.expectation else None,
+            "cause": asdict(self.outcome.cause),
+            "trials": self.outcome.trials,
+            "successes": self.outcome.successes,
+            "replay": self.cell.replay,
+            "controls": asdict(self.outcome.controls),
+            "steps": [asdict(step) for step in self.outcome.steps],
+            "failed_step": self.outcome.failed_step,
+            "probes": self.outcome.probes,
+            "family": self.cell.attack.family,
+            "expectation": self.expectation and asdict(self.expectation),
+        }
+
+
+def usual_trials(attack: Attack, defense: Spec) -> int:
+    return default_trials(attack, randomizes=defense.randomizes)

@@ -1,0 +1,3 @@
+"""Results as JSON holds them. Reports are made from that form, so they can be made again later."""
+
+JSON_FORMAT = 1
