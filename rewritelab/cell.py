@@ -2,14 +2,18 @@
 
 import shlex
 from collections.abc import Hashable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from rewritelab.attacks import Attack
 from rewritelab.attacks.expectations import Expectation
+from rewritelab.cell_setup import EXTERNAL, Setup
 from rewritelab.isa import Isa
 from rewritelab.oracles.attack import Outcome, default_trials
 from rewritelab.results.document import Key
 from rewritelab.rewriters import Spec
+
+EXTERNAL_SPEC = Spec(EXTERNAL, ())
+"""None of the lab's defenses: the cell's `setup` names the tools."""
 
 
 @dataclass(frozen=True)
@@ -20,11 +24,17 @@ class Cell:
     engine: str
     seed: int
     trials: int
+    setup: Setup = field(default_factory=Setup)
+
+    @property
+    def is_external(self) -> bool:
+        return self.defense == EXTERNAL_SPEC
 
     @property
     def replay(self) -> str:
         words = ["rewritelab", "attack", self.attack.name, "--isa", self.isa.name]
-        words += ["--defense", str(self.defense), "--engine", self.engine, "--seed", str(self.seed)]
+        words += [] if self.is_external else ["--defense", str(self.defense)]
+        words += [*self.setup.words, "--engine", self.engine, "--seed", str(self.seed)]
         if self.trials != usual_trials(self.attack, self.defense):
             words += ["--trials", str(self.trials)]
         return shlex.join(words)
@@ -32,7 +42,8 @@ class Cell:
     @property
     def row(self) -> Hashable:
         """Cells with the same row can share the attack's run on the undefended victim."""
-        return self.attack.name, self.isa.name, self.engine, self.seed
+        build = self.setup.victim_link, self.setup.sysroot, self.setup.cc
+        return self.attack.name, self.isa.name, self.engine, self.seed, build
 
     @property
     def key(self) -> Key:
@@ -76,4 +87,5 @@ class CellResult:
 
 
 def usual_trials(attack: Attack, defense: Spec) -> int:
-    return default_trials(attack, randomizes=defense.randomizes)
+    """An outside tool may randomize, for all we know."""
+    return default_trials(attack, randomizes=defense.randomizes or defense == EXTERNAL_SPEC)

@@ -3,22 +3,26 @@
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
-from rewritelab.attacks import find_attack
+from rewritelab.attacks import ATTACKS, find_attack
 from rewritelab.attacks.expectations import expectations
-from rewritelab.cell import Cell, CellResult, usual_trials
+from rewritelab.cell import EXTERNAL_SPEC, Cell, CellResult, usual_trials
 from rewritelab.cell_judge import defender, make_products
 from rewritelab.cell_pool import judge_here
+from rewritelab.cell_setup import EXTERNAL, Setup
 from rewritelab.emu.engine import find_engine
 from rewritelab.isa import ISAS, find_isa
-from rewritelab.rewriters import parse_defense
-from rewritelab.selection import default_defenses, select
+from rewritelab.isa.errors import BadInput
+from rewritelab.rewriters import Spec, parse_defense
+from rewritelab.selection import all_defenses, default_defenses, select
 
 __all__ = [
     "Cell",
     "CellResult",
+    "Setup",
+    "choose",
     "default_defenses",
     "defender",
     "passed",
@@ -36,10 +40,24 @@ def plan(
     engine: str = "unicorn",
     seed: int = 1,
     trials: int | None = None,
+    setup: Setup | None = None,
 ) -> list[Cell]:
-    """The cells of `select`. No ISAs means all."""
-    pairs = select(list(attacks), list(defenses))
-    return plan_pairs(isas, pairs, engine=engine, seed=seed, trials=trials)
+    """The cells of `choose`. No ISAs means all."""
+    pairs = choose(list(attacks), list(defenses), setup or Setup())
+    return plan_pairs(isas, pairs, engine=engine, seed=seed, trials=trials, setup=setup)
+
+
+def choose(
+    attacks: Sequence[str], defenses: Sequence[str], setup: Setup, *, everything: bool = False
+) -> list[tuple[str, str]]:
+    """As `select`, with the column of the user's tools and the attacks that must be blocked."""
+    if setup.require_blocked and not (setup.has_tool or defenses):
+        raise BadInput("--require-blocked needs a column; add --rewriter, --cc or --defense")
+    attacks = [*attacks, *setup.require_blocked] if attacks else ()
+    if not setup.has_tool:
+        return select(attacks, defenses, everything=everything)
+    columns = [*(defenses or (all_defenses() if everything else ())), EXTERNAL]
+    return [(attack, column) for attack in attacks or ATTACKS for column in columns]
 
 
 def plan_pairs(
@@ -49,17 +67,30 @@ def plan_pairs(
     engine: str = "unicorn",
     seed: int = 1,
     trials: int | None = None,
+    setup: Setup | None = None,
 ) -> list[Cell]:
     """Checks every name before any work starts. A repeated one counts once."""
     chosen_isas = dict.fromkeys(map(find_isa, isas)) or ISAS
-    spec_of = cache(parse_defense)
+    setup = setup or Setup()
+    for name in setup.require_blocked:
+        find_attack(name)
+    spec_of = cache(partial(_column, setup))
     chosen = [(find_attack(name), spec_of(text)) for name, text in dict.fromkeys(pairs)]
     find_engine(engine)
+    setups = [setup.for_cell(attack.name, str(spec)) for attack, spec in chosen]
     return [
-        Cell(isa, attack, spec, engine, seed, trials or usual_trials(attack, spec))
+        Cell(isa, attack, spec, engine, seed, trials or usual_trials(attack, spec), own)
         for isa in chosen_isas
-        for attack, spec in chosen
+        for (attack, spec), own in zip(chosen, setups, strict=True)
     ]
+
+
+def _column(setup: Setup, text: str) -> Spec:
+    if text != EXTERNAL:
+        return parse_defense(text)
+    if not setup.has_tool:
+        raise BadInput(f"{EXTERNAL} is the column of an outside tool; add --rewriter or --cc")
+    return EXTERNAL_SPEC
 
 
 def run_cells(
