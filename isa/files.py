@@ -8,6 +8,7 @@ from pathlib import Path
 from rewritelab.isa.errors import BadInput
 
 MAX_FILE_SIZE = 1 << 30
+_MAX_STDIN = 256 << 20
 
 
 def read_file(path: Path) -> bytes:
@@ -24,6 +25,18 @@ def read_file(path: Path) -> bytes:
         raise BadInput(f"{path}: no such file; check the path") from None
     except OSError as error:
         raise BadInput(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def read_stdin(path: str) -> bytes:
+    """Pipes are welcome, as in `--stdin <(seq 100)`."""
+    try:
+        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+            data = file.read(_MAX_STDIN + 1)
+    except OSError as error:
+        raise BadInput(f"{path}: cannot be read for --stdin: {error.strerror}") from None
+    if len(data) > _MAX_STDIN:
+        raise BadInput(f"{path}: is larger than the limit of {_MAX_STDIN >> 20} MiB for --stdin")
+    return data
 
 
 def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:

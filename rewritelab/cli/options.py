@@ -10,11 +10,10 @@ import click
 from rewritelab.cli.output import STDOUT
 from rewritelab.isa.errors import BadInput
 from rewritelab.isa.files import check_output
+from rewritelab.isa.files import read_stdin as read_stdin  # noqa: PLC0414 - released here
 
 GUEST_ARGUMENTS_FOLLOW = {"allow_interspersed_args": False}
 """Context settings under which all that follows PROGRAM belongs to the guest."""
-
-_MAX_STDIN = 256 << 20
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
@@ -102,15 +101,3 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
 def check_json_path(json_path: str | None, inputs: Iterable[Path] = ()) -> None:
     if json_path is not None and json_path != STDOUT:
         check_output(Path(json_path), inputs)
-
-
-def read_stdin(path: str) -> bytes:
-    """Pipes are welcome, as in `--stdin <(seq 100)`."""
-    try:
-        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
-            data = file.read(_MAX_STDIN + 1)
-    except OSError as error:
-        raise BadInput(f"{path}: cannot be read for --stdin: {error.strerror}") from None
-    if len(data) > _MAX_STDIN:
-        raise BadInput(f"{path}: is larger than the limit of {_MAX_STDIN >> 20} MiB for --stdin")
-    return data

@@ -14,14 +14,11 @@ from rewritelab.cli.output import STDOUT, write_json
 from rewritelab.cli.terminal import leave_on_signals
 from rewritelab.cli.verify_junit import as_junit
 from rewritelab.cli.verify_report import as_json, as_text
-from rewritelab.emu.engine import find_engine
-from rewritelab.emu.guest import FIXED_ENVIRONMENT, Guest, Limits
-from rewritelab.isa.elf import read_elf
+from rewritelab.emu.guest import Limits
 from rewritelab.isa.errors import BadInput
 from rewritelab.isa.files import check_output, write_file
-from rewritelab.isa.sysroots import find_sysroot
-from rewritelab.oracles.outside_rewriter import OutsideRewriter
-from rewritelab.oracles.verification import Comparison, Verdict, verify
+from rewritelab.oracles.verification import Comparison, Verdict
+from rewritelab.verify_job import VerifyJob, unescape_stdin
 
 _EXAMPLES = """\b
 Examples:
@@ -30,6 +27,23 @@ Examples:
   rewritelab verify --rewritten ./patched --engine qemu ./program argument
   rewritelab verify --rewriter 'mytool {in} -o {out}' ./program argument
 """
+
+
+def _folders(
+    context: click.Context, option: click.Parameter, given: str | tuple[str, ...] | None
+) -> Path | tuple[Path, ...] | None:
+    """Like `options.FOLDER`, but they are looked for from `--directory`."""
+
+    def checked(name: str) -> Path:
+        start = context.params.get("directory")
+        options.FOLDER.convert(
+            start / name if isinstance(start, Path) and name else name, option, context
+        )
+        return Path(name)
+
+    if given is None:
+        return None
+    return checked(given) if isinstance(given, str) else tuple(map(checked, given))
 
 
 @click.command("verify", context_settings=options.GUEST_ARGUMENTS_FOLLOW, epilog=_EXAMPLES)
@@ -63,12 +77,31 @@ Examples:
     type=click.Choice(["outputs", "syscalls"]),
     help="syscalls adds each thread's system calls; the default for --defense on unicorn.",
 )
-@options.sysroot
+@click.option(
+    "--sysroot",
+    callback=_folders,
+    metavar="DIR",
+    help="Where the guest's loader and libraries are.",
+)
 @click.option(
     "--stdin", "stdin_path", metavar="FILE", help="What both sides read; - for our own stdin."
 )
+@click.option("--stdin-text", metavar="TEXT", help="Or this text, with \\n, \\t and \\xNN escapes.")
+@click.option(
+    "--directory",
+    type=options.FOLDER,
+    is_eager=True,
+    metavar="DIR",
+    help="Start there. Relative paths do too, except those of reports.",
+)
 @options.env
-@options.readable
+@click.option(
+    "--readable",
+    callback=_folders,
+    multiple=True,
+    metavar="DIR",
+    help="Let the guest read this folder.",
+)
 @options.seed
 @click.option(
     "--timeout",
@@ -98,6 +131,8 @@ def command(
     compare: Comparison | None,
     sysroot: Path | None,
     stdin_path: str | None,
+    stdin_text: str | None,
+    directory: Path | None,
     assignments: tuple[str, ...],
     readable: tuple[Path, ...],
     seed: int,
@@ -115,36 +150,35 @@ def command(
     PROGRAM.
     """
     started = time.monotonic()
-    outside = None if rewriter is None else OutsideRewriter(rewriter, timeout)
-    sources = [source for source in (defense, rewritten, outside) if source is not None]
-    if len(sources) != 1:
-        raise BadInput(
-            "give exactly one of --defense SPEC, --rewritten FILE and --rewriter CMD,"
-            " before PROGRAM"
-        )
-    chosen = [find_engine(name) for name in dict.fromkeys(engines)]
-    rewritten_environment = options.parse_assignments(rewritten_assignments)
-    inputs = [Path(path) for path in (program, rewritten, stdin_path, *arguments) if path]
+    here = directory or Path()
+    inputs = [here / path for path in (program, rewritten, stdin_path, *arguments) if path]
     options.check_json_path(json_path, inputs)
     if junit is not None:
         check_output(junit, inputs)
         if json_path not in (None, STDOUT) and junit.resolve() == Path(str(json_path)).resolve():
             raise BadInput(f"{junit}: is named by both --json and --junit; choose two files")
-    guest = Guest(
-        Path(program),
+    job = VerifyJob(
+        program,
         arguments,
-        {**FIXED_ENVIRONMENT, **options.parse_assignments(assignments)},
-        name=program,
-        sysroot=find_sysroot(read_elf(Path(program)).isa, sysroot),
+        defense=defense,
+        rewritten=rewritten,
+        rewriter=rewriter,
+        engines=tuple(dict.fromkeys(engines)),
+        stdin=_stdin(stdin_path, stdin_text, here),
+        env=options.parse_assignments(assignments),
+        rewritten_env=options.parse_assignments(rewritten_assignments),
+        sysroot=sysroot,
         readable=readable,
+        compare=compare,
         seed=seed,
-        limits=Limits(seconds=timeout, mappings=mappings),
+        timeout=timeout,
+        max_mappings=mappings,
+        directory=directory,
     )
-    stdin = b"" if stdin_path is None else options.read_stdin(stdin_path)
 
     leave_on_signals()
-    results = verify(chosen, guest, sources[0], stdin, rewritten_environment, compare)
-    if stdin_path is None and _input_is_waiting():
+    results = job.run()
+    if stdin_path is None and stdin_text is None and _input_is_waiting():
         note = "both sides read an empty stdin; to give them ours, add --stdin -"
         results = [replace(result, notes=(*result.notes, note)) for result in results]
 
@@ -152,10 +186,24 @@ def command(
     if junit is not None:
         write_file(junit, as_junit(results, seconds))
     if json_path is not None:
-        write_json(json_path, "verify", seed, [as_json(result) for result in results], seconds)
+        write_json(json_path, "verify", seed, [as_json(result, job) for result in results], seconds)
     if json_path != STDOUT:
         click.echo("\n\n".join(map(as_text, results)))
     return 0 if all(result.verdict is Verdict.EQUIVALENT for result in results) else 1
+
+
+def _stdin(path: str | None, text: str | None, here: Path) -> bytes | Path:
+    """A pipe or a descriptor cannot be opened again by a replay, so its bytes are kept."""
+    if path is None:
+        return unescape_stdin(text or "")
+    if text is not None:
+        raise BadInput("--stdin and --stdin-text both give the input; keep one")
+    if path == "-":
+        return options.read_stdin(path)
+    file = here / path
+    if os.path.isfile(file) and not os.path.abspath(file).startswith(("/dev/", "/proc/")):
+        return Path(path)
+    return options.read_stdin(str(file))
 
 
 def _input_is_waiting() -> bool:

@@ -11,16 +11,19 @@ from rewritelab.oracles.coverage import Coverage
 from rewritelab.oracles.equivalence import Divergence, describe_ending
 from rewritelab.oracles.locations import Location, Place
 from rewritelab.oracles.verification import Verification
+from rewritelab.verify_job import VerifyJob
 
 _DIFFERENCES_SHOWN = 4
 _CALLERS_SHOWN = 10
 _PLACES_SHOWN = 10
 
 
-def as_json(result: Verification) -> dict[str, object]:
+def as_json(result: Verification, job: VerifyJob | None = None) -> dict[str, object]:
     share = result.coverage.protected_share
     return {
+        "name": job and job.name,
         "program": result.program,
+        "arguments": list(job.arguments) if job else [],
         "isa": result.isa.name,
         "engine": result.engine,
         "defense": result.defense,
@@ -36,6 +39,7 @@ def as_json(result: Verification) -> dict[str, object]:
         "original": result.original and _run_as_json(result.original),
         "rewritten": result.rewritten and _run_as_json(result.rewritten),
         "notes": list(_notes(result)),
+        "replay": job and job.replay,
     }
 
 
