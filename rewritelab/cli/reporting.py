@@ -6,14 +6,24 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
+import click
+
 from rewritelab.cli import options
 from rewritelab.cli.output import STDOUT, write_document
 from rewritelab.results.document import Document, Key
+from rewritelab.results.keys import key_of
+
+__all__ = ["Reports", "key_of", "report_options"]
+
+_FILE = click.Path(path_type=Path, readable=False)
 
 
 @dataclass(frozen=True)
 class Reports:
     json_path: str | None = None
+    junit: Path | None = None
+    html: Path | None = None
+    baseline: Path | None = None
 
     @property
     def shows_text(self) -> bool:
@@ -37,8 +47,19 @@ def report_options(command: Callable[..., int]) -> Callable[..., int]:
     """The command gets them all as `reports`."""
 
     @options.json
+    @click.option("--junit", type=_FILE, metavar="FILE", help="Write JUnit XML.")
+    @click.option("--html", type=_FILE, metavar="FILE", help="Write a report as one web page.")
+    @click.option(
+        "--baseline", type=_FILE, metavar="FILE", help="Fail on what is worse than in this JSON."
+    )
     @wraps(command)
-    def gathered(json_path: str | None, **others: Any) -> int:
-        return command(reports=Reports(json_path), **others)
+    def gathered(
+        json_path: str | None,
+        junit: Path | None,
+        html: Path | None,
+        baseline: Path | None,
+        **others: Any,
+    ) -> int:
+        return command(reports=Reports(json_path, junit, html, baseline), **others)
 
     return gathered
