@@ -274,6 +274,10 @@ class Follower {
     return layouts;
   }
 
+  void merge_if_like(const Block& block, const FrameLayout& layout) {
+    if (block.layout && block.layout->is_like(layout)) merge(block.begin, layout);
+  }
+
   // True if a block was entered for the first time.
   bool try_blocks(Effort effort) {
     bool entered = false;
@@ -282,9 +286,7 @@ class Follower {
       const std::vector<FrameLayout> layouts = candidates(block, effort);
       if (block.layout) {
         // After `alloca`, paths with one frame differ in the stack pointer.
-        for (const FrameLayout& layout : layouts) {
-          if (block.layout && block.layout->is_like(layout)) merge(block.begin, layout);
-        }
+        for (const FrameLayout& layout : layouts) merge_if_like(block, layout);
       } else if (const FrameLayout* best = best_of(layouts, block.begin, effort)) {
         merge(block.begin, *best);
         entered = true;
