@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import closing, suppress
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from rewritelab.cell import Cell
@@ -16,6 +17,7 @@ from rewritelab.cell_judge import Products
 from rewritelab.cell_pool import Outcomes, judge_here, lost
 from rewritelab.cluster_task import Batch, pack_products, run_batch
 from rewritelab.isa.errors import BadInput, LabError
+from rewritelab.oracles.attack import Outcome
 from rewritelab.rewriters.cache import plugin_files
 
 CONNECT_SECONDS = 10
@@ -30,6 +32,7 @@ def judge_on_cluster(
     cells: Sequence[Cell], products: Products, jobs: int | None, address: str
 ) -> Outcomes:
     """Cells whose SPEC names a plugin's file run here, where that file is."""
+    _check(address)
     local = [n for n, cell in enumerate(cells) if plugin_files(cell.defense)]
     remote = sorted(set(range(len(cells))).difference(local))
     # Before the connection, whose threads would not survive the forks.
@@ -45,23 +48,27 @@ def judge_on_cluster(
         yield from _gather(client, tasks, address)
 
 
-def _connect(address: str) -> Any:
+def _check(address: str) -> None:
     try:
-        from distributed import Client
+        from distributed.comm.addressing import get_address_host_port
     except ImportError:
         raise BadInput("--scheduler needs Dask; install it with: pip install distributed") from None
-    if not address.strip():
-        raise BadInput("--scheduler is empty; give an address such as tcp://10.0.0.1:8786")
+    try:
+        get_address_host_port(address, strict=False)
+    except ValueError:
+        raise BadInput(f"--scheduler {address!r} is no address; write tcp://HOST:PORT") from None
+
+
+def _connect(address: str) -> Any:
+    import distributed
+
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # we report failures, in one line
-    client: Any = Client
+    client: Any = distributed.Client
     try:
         return client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (ValueError, TypeError) as error:
-        raise BadInput(f"{address}: is no address of a Dask scheduler: {error}") from None
-    except OSError:
-        raise BadInput(
-            f"{address}: no Dask scheduler answered within {CONNECT_SECONDS} s; check the address"
-        ) from None
+    except (OSError, ValueError, TypeError) as error:
+        cause = str(error).partition("\n")[0]
+        raise BadInput(f"{address}: no Dask scheduler answered: {cause}") from None
 
 
 def _batches(cells: Sequence[Cell], numbers: Sequence[int]) -> Iterator[list[int]]:
@@ -75,40 +82,38 @@ def _batches(cells: Sequence[Cell], numbers: Sequence[int]) -> Iterator[list[int
 
 
 def _gather(client: Any, tasks: dict[Any, list[int]], address: str) -> Outcomes:
+    done: SimpleQueue[Any] = SimpleQueue()
+    for task in tasks:
+        task.add_done_callback(done.put)
     total, staffed = len(tasks), time.monotonic()
     while tasks:
-        for task in [task for task in tasks if task.done()]:
-            numbers = tasks.pop(task)
-            try:
-                outcomes = pickle.loads(task.result())
-            except ModuleNotFoundError as error:
-                raise LabError(f"a worker of {address} lacks {error.name}; install it") from None
-            except Exception as error:  # noqa: BLE001 - whatever befell the batch, the rest go on
-                reason = str(error) if isinstance(error, LabError) else repr(error)
-                outcomes = [lost(f"on the cluster, {reason}")] * len(numbers)
-            task.release()
-            yield from zip(numbers, outcomes, strict=True)
-        if _has_workers(client):
-            staffed = time.monotonic()
-        elif tasks and time.monotonic() - staffed > IDLE_SECONDS:
+        try:
+            task = done.get(timeout=_LOOK_SECONDS)
+        except Empty:
+            if _has_workers(client):
+                staffed = time.monotonic()
+            if time.monotonic() - staffed < IDLE_SECONDS:
+                continue
             reason = f"{address} has had no worker for {IDLE_SECONDS} s"
             if len(tasks) == total:
-                raise LabError(f"{reason}; start one with: dask worker {address}")
+                raise LabError(f"{reason}; start one with: dask worker {address}") from None
             yield from ((n, lost(reason)) for numbers in tasks.values() for n in numbers)
             return
-        if tasks:
-            _await_any(list(tasks))
+        numbers, staffed = tasks.pop(task), time.monotonic()
+        yield from zip(numbers, _outcomes_of(task, len(numbers)), strict=True)
+
+
+def _outcomes_of(task: Any, count: int) -> list[Outcome]:
+    try:
+        outcomes: list[Outcome] = pickle.loads(task.result())
+    except Exception as error:  # noqa: BLE001 - whatever befell this batch, the rest go on
+        reason = str(error) if isinstance(error, LabError) else repr(error)
+        outcomes = [lost(f"on the cluster, {reason}")] * count
+    task.release()
+    return outcomes
 
 
 def _has_workers(client: Any) -> bool:
     with suppress(Exception):  # the scheduler has gone, and its tasks are about to fail
         return bool(client.nthreads())
     return False
-
-
-def _await_any(tasks: list[Any]) -> None:
-    import distributed
-
-    wait: Any = distributed.wait
-    with suppress(TimeoutError, distributed.CancelledError):
-        wait(tasks, timeout=_LOOK_SECONDS, return_when="FIRST_COMPLETED")

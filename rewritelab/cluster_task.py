@@ -89,7 +89,7 @@ def _judge(batch: Batch, files: bytes) -> bytes:
         for cell in batch.cells
     ]
     with (
-        _unpacked(files, batch.products.folder),
+        unpacked(files, batch.products.folder),
         closing(judge_here(cells, batch.products, 1)) as outcomes,
     ):
         found = dict(outcomes)
@@ -97,7 +97,7 @@ def _judge(batch: Batch, files: bytes) -> bytes:
 
 
 @contextmanager
-def _unpacked(files: bytes, folder: Path) -> Iterator[None]:
+def unpacked(files: bytes, folder: Path) -> Iterator[None]:
     """At the sender's path, which a tool may have written into its output.
 
     The batches on one machine share the folder, and the last to leave removes it.
