@@ -22,12 +22,12 @@ LEGEND = {
     LEFT_OUT: "not run, since it takes minutes; add --all, or name its attack with --attack",
     "-": "untestable: this engine cannot test it",
 }
-_WORDS = {"goal": "GOAL", "neutralized": "unharmed", "capability": "-", "control": "error"}
+WORDS = {"goal": "GOAL", "neutralized": "unharmed", "capability": "-", "control": "error"}
 
 
 def word(result: CellResult) -> str:
     kind = result.outcome.cause.kind
-    return _WORDS.get(kind, kind)
+    return WORDS.get(kind, kind)
 
 
 def has_gaps(results: Sequence[CellResult]) -> bool:

@@ -14,11 +14,13 @@ COMMANDS = (
     "run",
     "rewrite",
     "verify",
+    "merge",
     "bench",
     "build",
     "sysroot",
     "list",
     "doctor",
+    "schema",
 )
 
 _INTERRUPTED = 130

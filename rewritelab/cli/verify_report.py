@@ -40,6 +40,7 @@ def as_json(result: Verification, job: VerifyJob | None = None) -> dict[str, obj
         "rewritten": result.rewritten and _run_as_json(result.rewritten),
         "notes": list(_notes(result)),
         "replay": job and job.replay,
+        "text": as_text(result),
     }
 
 
