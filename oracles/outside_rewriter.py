@@ -28,12 +28,14 @@ _LOOK_SECONDS = 0.02
 class OutsideRewriter:
     command: str
     seconds: float | None = None
+    directory: Path | None = None
+    """Where it starts; None for our working directory."""
 
     def run(
         self, program: ElfFile, output: Path, outdir: Path, sysroot: Path | None
     ) -> Mapping[str, str]:
         """Leaves a program at `output`, or raises BadInput. Gives the placeholders' values."""
-        words = self._words()
+        words = self.words()
         source, hint = program.path.absolute(), ""
         if "{out}" not in self.command:
             # Such a command may well work in place, so it is kept from the user's file.
@@ -54,7 +56,7 @@ class OutsideRewriter:
             raise BadInput(f"the rewriter {words[0]} {failure}; {shown}")
         return values
 
-    def _words(self) -> list[str]:
+    def words(self) -> list[str]:
         try:
             words = shlex.split(self.command)
         except ValueError as error:
@@ -68,6 +70,7 @@ class OutsideRewriter:
         try:
             process = subprocess.Popen(
                 words,
+                cwd=self.directory,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,

@@ -70,6 +70,8 @@ class Verdict(StrEnum):
     NOT_APPLIED = "not-applied"
     REFUSED = "refused"
     UNTESTABLE = "untestable"
+    ERROR = "error"
+    """Only in a suite, for a test that could not be judged at all."""
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,8 @@ class VerifyJob:
     """Where the guest and the rewriter start, and so does every relative path above."""
     name: str | None = None
     """A suite's name for it."""
+    rewriter_directory: Path | None = None
+    """Where the rewriter starts instead."""
 
     def run(self) -> list[Verification]:
         """One result for each engine. With a `directory`, this process goes there meanwhile."""
@@ -84,8 +86,17 @@ class VerifyJob:
     def replay(self) -> str:
         return shlex.join(self.command)
 
+    @property
+    def inputs(self) -> list[Path]:
+        """The files that it may read, which no report should replace."""
+        stdin = self.stdin if isinstance(self.stdin, Path) else None
+        names = (self.program, self.rewritten, stdin, *self.arguments)
+        return [(self.directory or Path()) / name for name in names if name]
+
     def _source(self) -> Source:
-        outside = None if self.rewriter is None else OutsideRewriter(self.rewriter, self.timeout)
+        outside = None
+        if self.rewriter is not None:
+            outside = OutsideRewriter(self.rewriter, self.timeout, self.rewriter_directory)
         sources = [each for each in (self.defense, self.rewritten, outside) if each is not None]
         if len(sources) != 1:
             raise BadInput(
@@ -99,6 +110,8 @@ class VerifyJob:
         for option in ("directory", "defense", "rewritten", "rewriter", "compare", "seed"):
             if getattr(self, option) != getattr(usual, option):
                 yield f"--{option}", getattr(self, option)
+        if self.rewriter_directory:
+            yield "--rewriter-directory", self.rewriter_directory
         if self.engines != usual.engines:
             yield from (("--engine", engine) for engine in self.engines)
         if sysroot := self.sysroot or os.environ.get("QEMU_LD_PREFIX"):

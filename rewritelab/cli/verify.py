@@ -4,20 +4,21 @@ import os
 import select
 import stat
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
-from rewritelab.cli import options
-from rewritelab.cli.output import STDOUT, write_json
+from rewritelab.cli import options, reporting
+from rewritelab.cli.reporting import Reports
 from rewritelab.cli.terminal import leave_on_signals
-from rewritelab.cli.verify_junit import as_junit
 from rewritelab.cli.verify_report import as_json, as_text
 from rewritelab.emu.guest import Limits
 from rewritelab.isa.errors import BadInput
-from rewritelab.isa.files import check_output, write_file
-from rewritelab.oracles.verification import Comparison, Verdict
+from rewritelab.oracles.verification import Verdict
+from rewritelab.results.document import Document
 from rewritelab.verify_job import VerifyJob, unescape_stdin
 
 _EXAMPLES = """\b
@@ -26,7 +27,16 @@ Examples:
   rewritelab verify --defense shadow-stack --stdin words.txt ./busybox sort
   rewritelab verify --rewritten ./patched --engine qemu ./program argument
   rewritelab verify --rewriter 'mytool {in} -o {out}' ./program argument
+  rewritelab verify --suite suite.toml --junit results.xml
 """
+_FOR_SUITES = {"isas": "--isa", "jobs": "--jobs", "shard": "--shard"}
+_FOR_PROGRAMS = {
+    "rewritten": "--rewritten",
+    "rewriter_directory": "--rewriter-directory",
+    "stdin_path": "--stdin",
+    "stdin_text": "--stdin-text",
+    "directory": "--directory",
+}
 
 
 def _folders(
@@ -47,7 +57,13 @@ def _folders(
 
 
 @click.command("verify", context_settings=options.GUEST_ARGUMENTS_FOLLOW, epilog=_EXAMPLES)
-@click.option("--defense", metavar="SPEC", help="Rewrite PROGRAM with this defense.")
+@click.option(
+    "--defense",
+    "defenses",
+    multiple=True,
+    metavar="SPEC",
+    help="Rewrite PROGRAM with this defense; repeatable with --suite.",
+)
 @click.option(
     "--rewritten",
     type=click.Path(path_type=Path),
@@ -56,6 +72,9 @@ def _folders(
 )
 @click.option(
     "--rewriter", metavar="CMD", help="Judge what this command makes, as in 'tool {in} -o {out}'."
+)
+@click.option(
+    "--rewriter-directory", callback=_folders, metavar="DIR", help="Where that command starts."
 )
 @click.option(
     "--rewritten-env",
@@ -68,7 +87,6 @@ def _folders(
     "--engine",
     "engines",
     multiple=True,
-    default=["unicorn"],
     metavar="NAME",
     help="unicorn (default), qemu or native. Repeat it to check that engines agree.",
 )
@@ -106,75 +124,85 @@ def _folders(
 @click.option(
     "--timeout",
     type=options.SECONDS,
-    default=60,
     metavar="S",
     help="Seconds for each run, and for a --rewriter (default 60).",
 )
 @click.option(
     "--max-mappings",
-    "mappings",
     type=click.IntRange(1, 1 << 32),
-    default=Limits.mappings,
     metavar="N",
     help=f"On unicorn, let mmap fail past this many (default {Limits.mappings}).",
 )
-@options.json
-@click.option("--junit", type=click.Path(path_type=Path), metavar="FILE", help="Write JUnit XML.")
-@click.argument("program", type=click.Path(readable=False))
+@click.option(
+    "--suite",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="Run the tests that this TOML file lists, in place of PROGRAM.",
+)
+@click.option(
+    "--isa", "isas", multiple=True, metavar="ISA", help="Only this ISA of a suite; repeatable."
+)
+@options.jobs
+@options.shard
+@reporting.report_options
+@click.argument("program", type=click.Path(readable=False), required=False)
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def command(
-    defense: str | None,
-    rewritten: Path | None,
-    rewriter: str | None,
-    rewritten_assignments: tuple[str, ...],
-    engines: tuple[str, ...],
-    compare: Comparison | None,
-    sysroot: Path | None,
-    stdin_path: str | None,
-    stdin_text: str | None,
-    directory: Path | None,
-    assignments: tuple[str, ...],
-    readable: tuple[Path, ...],
-    seed: int,
-    timeout: float,
-    mappings: int,
-    json_path: str | None,
-    junit: Path | None,
-    program: str,
+    program: str | None,
     arguments: tuple[str, ...],
+    suite: Path | None,
+    defenses: tuple[str, ...],
+    assignments: tuple[str, ...],
+    rewritten_assignments: tuple[str, ...],
+    reports: Reports,
+    **settings: Any,
 ) -> int:
     """Check that a rewritten program still does the same thing.
 
     Compares stdout, stderr, exit status, the files written and the system calls, and measures how
-    much protected code ran. Exits 0 only if the verdict is `equivalent`. Options come before
+    much protected code ran. Exits 0 only if every verdict is `equivalent`. Options come before
     PROGRAM.
     """
+    given = {name: value for name, value in settings.items() if value not in (None, ())}
+    given["env"] = options.parse_assignments(assignments)
+    given["rewritten_env"] = options.parse_assignments(rewritten_assignments)
+    if suite is None:
+        if program is None:
+            raise BadInput("Missing argument 'PROGRAM'; name one, or give --suite FILE")
+        _refuse(_FOR_SUITES, given, "needs --suite FILE; leave it out for one PROGRAM")
+        defense = defenses[-1] if defenses else None
+        return _verify_program(program, arguments, reports, defense=defense, **given)
+
+    from rewritelab.cli.verify_suite import verify_suite
+    from rewritelab.suites.plan import Overrides
+
+    if program is not None:
+        raise BadInput(f"--suite lists the programs itself; leave {program} out")
+    _refuse(_FOR_PROGRAMS, given, "is for one PROGRAM; a suite's file says that for each test")
+    jobs, shard = given.pop("jobs", None), given.pop("shard", None)
+    return verify_suite(suite, Overrides(defenses=defenses, **given), jobs, shard, reports)
+
+
+def _refuse(flags: Mapping[str, str], given: Mapping[str, object], reason: str) -> None:
+    for name, flag in flags.items():
+        if name in given:
+            raise BadInput(f"{flag} {reason}")
+
+
+def _verify_program(
+    program: str,
+    arguments: tuple[str, ...],
+    reports: Reports,
+    stdin_path: str | None = None,
+    stdin_text: str | None = None,
+    **settings: Any,
+) -> int:
+    """`settings` are fields of VerifyJob."""
     started = time.monotonic()
-    here = directory or Path()
-    inputs = [here / path for path in (program, rewritten, stdin_path, *arguments) if path]
-    options.check_json_path(json_path, inputs)
-    if junit is not None:
-        check_output(junit, inputs)
-        if json_path not in (None, STDOUT) and junit.resolve() == Path(str(json_path)).resolve():
-            raise BadInput(f"{junit}: is named by both --json and --junit; choose two files")
-    job = VerifyJob(
-        program,
-        arguments,
-        defense=defense,
-        rewritten=rewritten,
-        rewriter=rewriter,
-        engines=tuple(dict.fromkeys(engines)),
-        stdin=_stdin(stdin_path, stdin_text, here),
-        env=options.parse_assignments(assignments),
-        rewritten_env=options.parse_assignments(rewritten_assignments),
-        sysroot=sysroot,
-        readable=readable,
-        compare=compare,
-        seed=seed,
-        timeout=timeout,
-        max_mappings=mappings,
-        directory=directory,
-    )
+    job = VerifyJob(program, arguments, **settings)
+    here = job.directory or Path()
+    reports.check("verify", [*job.inputs, *([here / stdin_path] if stdin_path else ())])
+    job = replace(job, stdin=_stdin(stdin_path, stdin_text, here))
 
     leave_on_signals()
     results = job.run()
@@ -182,14 +210,12 @@ def command(
         note = "both sides read an empty stdin; to give them ours, add --stdin -"
         results = [replace(result, notes=(*result.notes, note)) for result in results]
 
-    seconds = time.monotonic() - started
-    if junit is not None:
-        write_file(junit, as_junit(results, seconds))
-    if json_path is not None:
-        write_json(json_path, "verify", seed, [as_json(result, job) for result in results], seconds)
-    if json_path != STDOUT:
+    if reports.shows_text:
         click.echo("\n\n".join(map(as_text, results)))
-    return 0 if all(result.verdict is Verdict.EQUIVALENT for result in results) else 1
+    documents = [as_json(result, job) for result in results]
+    document = Document("verify", job.seed, documents, time.monotonic() - started)
+    held = reports.deliver(document, planned=[reporting.key_of(each) for each in documents])
+    return 0 if held and all(result.verdict is Verdict.EQUIVALENT for result in results) else 1
 
 
 def _stdin(path: str | None, text: str | None, here: Path) -> bytes | Path:

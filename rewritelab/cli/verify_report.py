@@ -1,5 +1,7 @@
 """Shows a `Verification` as text and as JSON. Nothing is judged here."""
 
+import os
+import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import chain
@@ -11,7 +13,7 @@ from rewritelab.oracles.coverage import Coverage
 from rewritelab.oracles.equivalence import Divergence, describe_ending
 from rewritelab.oracles.locations import Location, Place
 from rewritelab.oracles.verification import Verification
-from rewritelab.verify_job import VerifyJob
+from rewritelab.verify_job import VerifyJob, escape_stdin
 
 _DIFFERENCES_SHOWN = 4
 _CALLERS_SHOWN = 10
@@ -44,11 +46,12 @@ def as_json(result: Verification, job: VerifyJob | None = None) -> dict[str, obj
     }
 
 
-def as_text(result: Verification) -> str:
-    """The first word is the verdict."""
-    lines = [
-        f"{result.verdict}: {result.program} ({result.isa}, {result.defense}, {result.engine})"
-    ]
+def as_text(result: Verification, job: VerifyJob | None = None) -> str:
+    """The first word is the verdict. With `job`, the last line is the command that replays it."""
+    subject = result.program
+    if job:
+        subject = job.name or " ".join([subject, *map(_quoted, job.arguments)])
+    lines = [f"{result.verdict}: {subject} ({result.isa}, {result.defense}, {result.engine})"]
     lines += [f"  {label:<11} {text}" for label, text in _rows(result)]
     for index, difference in enumerate(result.differences[:_DIFFERENCES_SHOWN]):
         lines += ["", *_difference(difference, "Also" if index else "First difference")]
@@ -62,7 +65,16 @@ def as_text(result: Verification) -> str:
     if result.disagreement:
         labels = ("elsewhere", result.engine)
         lines += ["", *_difference(result.disagreement, "The engines disagree", labels)]
+    if job:
+        lines += [f"Replay: {' '.join(map(_quoted, job.command))}"]
     return "\n".join(map(printable, lines))
+
+
+def _quoted(word: str) -> str:
+    """For a shell, and on one line with no control character."""
+    if word.isprintable():
+        return shlex.quote(word)
+    return "$'" + escape_stdin(os.fsencode(word)).replace("'", r"\'") + "'"
 
 
 def _run_as_json(run: Observation) -> dict[str, object]:

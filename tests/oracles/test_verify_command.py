@@ -178,6 +178,6 @@ def test_a_guests_text_stays_text_in_junit(twins, work):
     shutil.copy(program, "<a>&\x01")
     lab("verify", "--junit", "out.xml", "--rewritten", twin, "<a>&\x01", "markup")
     case = ElementTree.parse(work / "out.xml").find(".//testcase")
-    assert case.get("name") == r"<a>&\x01 under external"
+    assert case.get("name") == r"<a>&\x01 markup under external"
     assert case.find("failure").get("type") == "different"
     assert r"\x1b[2J" in case.find("failure").text

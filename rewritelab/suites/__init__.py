@@ -1,0 +1,1 @@
+"""Suite files: many runs of `verify`, listed in TOML."""
