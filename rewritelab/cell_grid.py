@@ -51,7 +51,7 @@ def grid_lines(
         columns = [
             Column(
                 attack.family,
-                _heading(attack.name),
+                heading_lines(attack.name),
                 [found.get((spec, attack.name), LEFT_OUT) if spec else "" for _, spec in rows],
             )
             for attack in _by_family(result.cell.attack for result in group[0])
@@ -66,7 +66,7 @@ def _by_family(attacks: Iterable[Attack]) -> list[Attack]:
     return sorted(distinct, key=lambda attack: families.index(attack.family))
 
 
-def _heading(attack: str) -> list[str]:
+def heading_lines(attack: str) -> list[str]:
     """Broken at hyphens, where that makes it narrower than a cell."""
     lines: list[str] = []
     for part in attack.split("-"):

@@ -6,6 +6,7 @@ Cells are links and panels their targets, so the page works where a viewer forbi
 import base64
 import hashlib
 import re
+from functools import cache
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader
@@ -35,6 +36,27 @@ _CAUSES = {
 
 
 def html_of(review: Review) -> bytes:
+    style, script = ((_TEMPLATES / name).read_text("utf-8") for name in ("page.css", "page.js"))
+    page = (
+        _environment()
+        .get_template("page.html")
+        .render(
+            review=review,
+            document=review.document,
+            grids=grids.grids_of(review),
+            style=Markup(style),
+            script=Markup(script),
+            policy=(
+                f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)};"
+                " base-uri 'none'; form-action 'none'"
+            ),
+        )
+    )
+    return page.encode()
+
+
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -50,22 +72,11 @@ def html_of(review: Review) -> bytes:
         families=grids.families,
         paper_entries=paper_entries,
         place=text.place_of,
+        side=text.side_of,
         word=grids.word_of,
     )
     environment.globals.update(signs=grids.SIGNS, meanings=_MEANINGS, causes=_CAUSES)
-    style, script = ((_TEMPLATES / name).read_text("utf-8") for name in ("page.css", "page.js"))
-    page = environment.get_template("page.html").render(
-        review=review,
-        document=review.document,
-        grids=grids.grids_of(review),
-        style=Markup(style),
-        script=Markup(script),
-        policy=(
-            f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)};"
-            " base-uri 'none'; form-action 'none'"
-        ),
-    )
-    return page.encode()
+    return environment
 
 
 def _visible(value: object) -> object:

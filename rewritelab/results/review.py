@@ -64,6 +64,12 @@ class Review:
     def verdicts(self) -> Counter[str]:
         return Counter(case.result["verdict"] for case in self.cases)
 
+    @property
+    def standings(self) -> Counter[str]:
+        """How the attacks that were judged stand to their predictions."""
+        judged = (c.result for c in self.cases if c.result["verdict"] in ("succeeded", "blocked"))
+        return Counter(map(_standing, judged))
+
 
 def review_of(document: Document) -> Review:
     changes = document.baseline.changes if document.baseline else ()
@@ -75,6 +81,12 @@ def review_of(document: Document) -> Review:
 
 def paper_entries(result: Result) -> list[Mapping[str, Any]]:
     return list((result.get("paper") or {}).get("entries", ()))
+
+
+def _standing(result: Result) -> str:
+    if result["expected"] is None:
+        return "without an expectation"
+    return "as expected" if result["expected"] == result["verdict"] else "unexpected"
 
 
 def _case(number: int, result: Result, change: Change | None) -> Case:

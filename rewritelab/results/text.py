@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from rewritelab.cli.output import printable
 from rewritelab.oracles.equivalence import Divergence
 from rewritelab.results.document import Change, Comparison, Result
 from rewritelab.results.keys import title_of
@@ -20,6 +21,14 @@ def counted(number: int, noun: str) -> str:
 def place_of(divergence: Mapping[str, Any]) -> str:
     where = {name: divergence.get(name) for name in ("path", "offset", "line", "call", "thread")}
     return Divergence(divergence["kind"], "", "", **where).place
+
+
+def side_of(divergence: Mapping[str, Any], side: str) -> str:
+    """Quoted and spelled out, since the difference may be a space or a newline."""
+    text = printable(divergence[side])
+    if divergence.get("offset") is None:
+        return text
+    return f'"{text}"' if text else "(nothing more)"
 
 
 def change_text(change: Change) -> str:
@@ -116,4 +125,5 @@ def _early_verify_lines(result: Result) -> Iterator[str]:
     for field, title in (("divergence", "First difference"), ("disagreement", "Engines disagree")):
         if difference := result.get(field):
             yield from ("", f"{title}: {place_of(difference)}")
-            yield from (f"  {side:<10} {difference[side]}" for side in ("original", "rewritten"))
+            for side in ("original", "rewritten"):
+                yield f"  {side:<10} {side_of(difference, side)}"

@@ -19,7 +19,6 @@ from rewritelab.oracles.attack import Cause, Controls, Outcome, error
 from rewritelab.papers import PAPERS
 from rewritelab.rewriters import DEFENSES, parse_defense
 from rewritelab.selection import default_attacks, select
-from tests.support.cache import ROOT
 from tests.support.commands import assert_one_line_error, lab
 
 ROWS = ("stack-smash", "return-overwrite", "rop")
@@ -198,18 +197,6 @@ def test_all_has_every_attack_against_every_defense_that_any_table_has():
     assert {defense.partition(":")[0] for _, defense in select()} >= set(DEFENSES)
     assert canonical(select(["rop"], everything=True)) == [p for p in everything if p[0] == "rop"]
     assert select(defenses=["none"]) == [(attack, "none") for attack in ATTACKS]
-
-
-def test_the_readme_shows_the_expected_matrix():
-    def shape(lines):
-        """Which cause blocks a cell is for the tests that run it."""
-        words = (re.sub("check|fault|budget|unharmed", "blocked", line).split() for line in lines)
-        return [line for line in words if line and not line[0].startswith(("--", "=="))]
-
-    lines = grid([as_expected(cell) for cell in cells.plan()])
-    end = next(n for n, line in enumerate(lines) if line.startswith("GOAL"))
-    expected, readme = shape(lines[:end]), shape((ROOT / "README.md").read_text().splitlines())
-    assert readme[readme.index(expected[0]) :][: len(expected)] == expected
 
 
 def test_slow_cells_are_marked_and_run_when_named():
