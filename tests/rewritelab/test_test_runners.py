@@ -105,6 +105,8 @@ def test_go(isa, copy_of, tmp_path):
     go = next(debian_root(host_isa(), "golang-go").glob("usr/lib/go-1.*"))
     variables = {"GOROOT": str(go), "GOCACHE": str(CACHE / "go-build"), "GOTOOLCHAIN": "local"}
     variables |= {"GOENV": "off", "GOPATH": str(tmp_path / "go"), "CGO_ENABLED": "0"}
+    # Building the standard library is nearly all of this test's time.
+    variables |= {"GOFLAGS": "-vet=off -gcflags=all=-dwarf=false", "GOGC": "800"}
     project = copy_of("go")
     script = blocks("Go")["sh"].replace("arm64", isa.debian_architecture)
     said = assert_green_then_red(
