@@ -1,6 +1,8 @@
 """Toy victims, and the attacks on them. A new attack is one module, and one name below."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 
 from rewritelab.attacks import (
     brop,
@@ -28,10 +30,12 @@ from rewritelab.attacks import (
     trampoline_reuse,
     use_after_free,
 )
-from rewritelab.attacks.model import Attack
-from rewritelab.isa.errors import unknown_name
+from rewritelab.attacks.model import Attack, Goal, Victim
+from rewritelab.isa.errors import BadInput
+from rewritelab.isa.files import read_file
+from rewritelab.isa.registry import NAME, Registry, expect, stdout_aside
 
-__all__ = ["ATTACKS", "Attack", "find_attack"]
+__all__ = ["ATTACKS", "VICTIMS", "Attack", "find_attack", "find_victim"]
 
 ATTACKS: Mapping[str, Attack] = {
     module.ATTACK.name: module.ATTACK
@@ -62,9 +66,44 @@ ATTACKS: Mapping[str, Attack] = {
         double_free,
     )
 }
+VICTIMS: Mapping[str, Victim] = {attack.victim.name: attack.victim for attack in ATTACKS.values()}
+
+
+def _admit_victim(name: str, found: object) -> Victim:
+    victim = expect(found, Victim, name)
+    if VICTIMS.get(name, victim) != victim or not NAME.fullmatch(name):
+        raise BadInput(f"a victim cannot be named {name!r}; rename it")
+    if isinstance(victim.sources, str | Path) or not victim.sources:
+        raise BadInput(f"the sources of {name} are not a tuple of paths")
+    if isinstance(victim.files, str) or not all(map(NAME.fullmatch, victim.files)):
+        raise BadInput(f"the files of {name} are not a tuple of plain names")
+    sources = tuple(Path(source).absolute() for source in victim.sources)
+    for source in sources:
+        read_file(source)
+    return victim if name in VICTIMS else replace(victim, sources=sources, files=(*victim.files,))
+
+
+def _admit_attack(name: str, found: object) -> Attack:
+    attack = expect(found, Attack, name)
+    if not isinstance(attack.victim, Victim):
+        raise BadInput("its victim is not a Victim; find_victim(NAME) gives one")
+    if not isinstance(attack.goal, Goal):
+        raise BadInput("its goal is not a Goal")
+    if not isinstance(attack.family, str) or isinstance(attack.cases, str):
+        raise BadInput("its family must be a string, and its cases a tuple")
+    if attack.trials < 1 or attack.budget < 0:
+        raise BadInput("it needs at least one trial, and a budget of 0 or more")
+    victim = _admit_victim(attack.victim.name, attack.victim)
+    return replace(attack, victim=victim, cases=(*attack.cases,), run=stdout_aside()(attack.run))
+
+
+ATTACK_REGISTRY = Registry("attack", ATTACKS, _admit_attack)
+VICTIM_REGISTRY = Registry("victim", VICTIMS, _admit_victim)
 
 
 def find_attack(name: str) -> Attack:
-    if name not in ATTACKS:
-        raise unknown_name("attack", name, ATTACKS)
-    return ATTACKS[name]
+    return ATTACK_REGISTRY.find(name)
+
+
+def find_victim(name: str) -> Victim:
+    return VICTIM_REGISTRY.find(name)

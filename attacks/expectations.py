@@ -23,7 +23,11 @@ class Expectation:
 @cache
 def expectations() -> dict[tuple[str, str], Expectation]:
     """By the attack's name and the defense's canonical SPEC."""
-    document = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    return read_expectations(Path(__file__).with_suffix(".toml"))
+
+
+def read_expectations(path: Path) -> dict[tuple[str, str], Expectation]:
+    document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     return {
         (attack, defense): Expectation(entry["verdict"], entry["reason"], _cited(entry["source"]))
         for attack, columns in document.items()

@@ -68,6 +68,7 @@ class Victim:
     """Uses every command as it is meant, up to the last; true if all the answers were right."""
     files: tuple[str, ...] = ()
     """If any, each run gets a working folder of its own with these, empty and private."""
+    summary: str = ""
 
 
 @dataclass(frozen=True)

@@ -116,13 +116,13 @@ def verify(
 
     By default, system calls are compared for the lab's defenses, where the engine records them.
     """
-    defense = EXTERNAL
+    defense, is_ours = EXTERNAL, False
     if isinstance(source, str):
-        parse_defense(defense := source)
+        is_ours = not parse_defense(defense := source).is_outside
     original = _read_program(guest.program)
     results = []
     for engine in engines:
-        by_default = engine.records_calls and defense != EXTERNAL
+        by_default = engine.records_calls and is_ours
         compared = compare or ("syscalls" if by_default else "outputs")
         results.append(
             Verification(guest.argv[0], original.isa, engine.name, defense, compared=compared)

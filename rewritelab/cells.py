@@ -6,13 +6,13 @@ from contextlib import closing
 from functools import cache, partial
 from pathlib import Path
 
-from rewritelab.attacks import ATTACKS, find_attack
-from rewritelab.attacks.expectations import expectations
+from rewritelab.attacks import find_attack
 from rewritelab.cell import EXTERNAL_SPEC, Cell, CellResult, usual_trials
 from rewritelab.cell_judge import defender, make_products
 from rewritelab.cell_pool import judge_here
 from rewritelab.cell_setup import EXTERNAL, Setup
 from rewritelab.emu.engine import find_engine
+from rewritelab.extensions import expectation_for
 from rewritelab.isa import ISAS, find_isa
 from rewritelab.isa.errors import BadInput
 from rewritelab.rewriters import Spec, parse_defense
@@ -57,7 +57,7 @@ def choose(
     if not setup.has_tool:
         return select(attacks, defenses, everything=everything)
     columns = [*(defenses or (all_defenses() if everything else ())), EXTERNAL]
-    return [(attack, column) for attack in attacks or ATTACKS for column in columns]
+    return select(attacks, columns)
 
 
 def plan_pairs(
@@ -116,7 +116,7 @@ def run_cells(
         with closing(outcomes):
             for n, outcome in outcomes:
                 cell = cells[n]
-                expectation = expectations().get((cell.attack.name, cell.defense.canonical))
+                expectation = expectation_for(cell.attack.name, cell.defense)
                 results[n] = CellResult(cell, outcome, expectation)
                 finished(results[n])
     return [results[n] for n in range(len(cells))]

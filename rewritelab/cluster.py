@@ -12,6 +12,7 @@ from contextlib import closing, suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from rewritelab.attacks import ATTACKS
 from rewritelab.cell import Cell
 from rewritelab.cell_judge import Products
 from rewritelab.cell_pool import Outcomes, judge_here, lost
@@ -31,9 +32,9 @@ _LOOK_SECONDS = 1
 def judge_on_cluster(
     cells: Sequence[Cell], products: Products, jobs: int | None, address: str
 ) -> Outcomes:
-    """Cells whose SPEC names a plugin's file run here, where that file is."""
+    """Cells that need a plugin's file or an outside package run here, where those are."""
     _check(address)
-    local = [n for n, cell in enumerate(cells) if plugin_files(cell.defense)]
+    local = [n for n, cell in enumerate(cells) if _needs_our_files(cell)]
     remote = sorted(set(range(len(cells))).difference(local))
     # Before the connection, whose threads would not survive the forks.
     with closing(judge_here([cells[n] for n in local], products, jobs)) as outcomes:
@@ -57,6 +58,11 @@ def _check(address: str) -> None:
         get_address_host_port(address, strict=False)
     except ValueError:
         raise BadInput(f"--scheduler {address!r} is no address; write tcp://HOST:PORT") from None
+
+
+def _needs_our_files(cell: Cell) -> bool:
+    is_outside = cell.defense.is_outside or cell.attack.name not in ATTACKS
+    return is_outside or bool(plugin_files(cell.defense))
 
 
 def _connect(address: str) -> Any:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from rewritelab.attacks import ATTACKS
+from rewritelab.attacks import ATTACK_REGISTRY, ATTACKS
 from rewritelab.papers import PAPERS
 from rewritelab.rewriters import DEFENSES, parse_defense
+from rewritelab.rewriters.defenses import REGISTRY
 
 _FORMS = {
     "shadow-stack": ("shadow-stack", "shadow-stack:kind=traditional"),
@@ -53,9 +54,14 @@ def all_defenses() -> list[str]:
 def select(
     attacks: Sequence[str] = (), defenses: Sequence[str] = (), *, everything: bool = False
 ) -> list[tuple[str, str]]:
-    """Pairs of an attack and a SPEC. Only a run that names nothing leaves attacks or cells out."""
+    """Pairs of an attack and a SPEC. Only a run that names nothing leaves attacks or cells out.
+
+    That run is also the same on every machine: the others include what outside packages add.
+    """
     if not (attacks or defenses or everything):
         pairs = ((attack, each) for attack in default_attacks() for each in default_defenses())
         return [pair for pair in pairs if pair not in SLOW]
-    defenses = defenses or (all_defenses() if everything else default_defenses())
-    return [(attack, defense) for attack in attacks or ATTACKS for defense in defenses]
+    if not defenses:
+        defenses = [*(all_defenses() if everything else default_defenses()), *REGISTRY.outside()]
+    attacks = attacks or [*ATTACKS, *ATTACK_REGISTRY.outside()]
+    return [(attack, defense) for attack in attacks for defense in defenses]

@@ -65,6 +65,8 @@ def rewriter_digest() -> bytes:
 
 def _key(elf: ElfFile, spec: Spec, name: str, sysroot: Path | None) -> str | None:
     """None where more goes into the rewrite than is worth finding first, or nothing to save."""
+    if spec.is_outside:  # a rebuilt tool must show at once
+        return None
     if spec.canonical == "none" or plugin_files(spec) or (elf.interpreter and find_guard(spec)):
         return None
     try:

@@ -1,10 +1,14 @@
 """The registry of defenses, and the SPEC that names one: `name[:key=value,…]`, stacked with `+`."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from rewritelab.isa import Isa
+from rewritelab.isa.elf import ElfFile
 from rewritelab.isa.errors import BadInput, unknown_name
+from rewritelab.isa.registry import NAME, Registry, expect, in_one_line
 from rewritelab.rewriters.bastion.options import BASTION, BASTION_OPTIONS, BASTION_PARSERS
 from rewritelab.rewriters.oscar import OSCAR, OSCAR_OPTIONS, OSCAR_RANGES, check_oscar_options
 from rewritelab.rewriters.syscall_allowlist import ALLOWLIST, ALLOWLIST_OPTIONS, ALLOWLIST_PARSERS
@@ -36,6 +40,26 @@ class Defense:
     """The options that take other values too: from a key and a value to its usual spelling."""
     hooks_calls: bool = False
     """Whether it takes over the system calls, which only one defense of a stack can."""
+
+
+@dataclass(frozen=True)
+class RewriteJob:
+    """What an outside defense is given."""
+
+    program: ElfFile
+    output: Path
+    """The file to write, in a fresh folder. Libraries go into `OUTPUT.libs/` beside it."""
+    options: Mapping[str, str]
+    """Every option of the defense, with defaults filled in."""
+    sysroot: Path | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutsideDefense(Defense):
+    """One that another package adds. `rewrite` raises Refusal for a program that it cannot do."""
+
+    rewrite: Callable[[RewriteJob], object] = field(compare=False)
+    moves_functions: bool = False
 
 
 _EXECUTE_ONLY = frozenset({"execute-only"})
@@ -133,6 +157,20 @@ DEFENSES: Mapping[str, Defense] = {
 }
 
 
+def _admit(name: str, found: object) -> Defense:
+    defense = expect(found, OutsideDefense, name)
+    for key, values in defense.options.items():
+        is_sound = isinstance(values, tuple | list) and values and NAME.fullmatch(key)
+        if not is_sound or not all(re.fullmatch(r"[^,+]*", value) for value in values):
+            raise BadInput(f"its option {key!r} needs a tuple of strings without ',' and '+'")
+    if not isinstance(defense.needs, frozenset):
+        raise BadInput("its needs are not a frozenset")
+    return defense
+
+
+REGISTRY = Registry("defense", DEFENSES, _admit, reserved=("external",))
+
+
 @dataclass(frozen=True)
 class Layer:
     defense: Defense
@@ -158,6 +196,11 @@ class Spec:
     def canonical(self) -> str:
         """The same for every way of writing this defense."""
         return "+".join(map(str, self.layers))
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether another package does the work. Such a defense is never stacked."""
+        return any(isinstance(layer.defense, OutsideDefense) for layer in self.layers)
 
     @property
     def randomizes(self) -> bool:
@@ -220,7 +263,8 @@ def parse_defense(text: str) -> Spec:
 
 
 def _mvx_layer(layers: tuple[Layer, ...]) -> Layer | None:
-    return next((layer for layer in layers if layer.options.get("plugin") == MVX.name), None)
+    hooks = (layer for layer in layers if layer.defense.name == HOOK)
+    return next((layer for layer in hooks if layer.options.get("plugin") == MVX.name), None)
 
 
 def _check_mvx(spec: Spec, mvx: Layer) -> None:
@@ -240,6 +284,8 @@ def _check_stack(text: str, layers: tuple[Layer, ...]) -> None:
     for name in names:
         if names.count(name) > 1:
             raise BadInput(f"{text!r} names {name} twice; name it once")
+        if name not in DEFENSES and len(names) > 1:
+            raise BadInput(f"{text!r} stacks {name}, which is from another package; name it alone")
     hooking = [layer.defense.name for layer in layers if layer.defense.hooks_calls]
     if len(hooking) > 1:
         both = " and ".join(hooking[:2])
@@ -279,9 +325,7 @@ def _check_beside_traditional(text: str, names: list[str], hooking: list[str]) -
 
 def _parse_layer(text: str) -> Layer:
     name, colon, settings = text.partition(":")
-    defense = DEFENSES.get(name)
-    if defense is None:
-        raise unknown_name("defense", name, DEFENSES)
+    defense = REGISTRY.find(name)
     chosen: dict[str, str] = {}
     for setting in settings.split(",") if colon else ():
         if not defense.options:
@@ -290,6 +334,8 @@ def _parse_layer(text: str) -> Layer:
         if chosen.setdefault(key, value) != value:
             raise BadInput(f"{text!r} gives {key} two values; keep one")
     options = {key: chosen.get(key, values[0]) for key, values in defense.options.items()}
+    if isinstance(defense, OutsideDefense):
+        return Layer(defense, options)
     if name == HOOK:
         return Layer(defense, check_hook_options(options | dict(sorted(chosen.items()))))
     if name == OSCAR:
@@ -311,7 +357,12 @@ def _parse_setting(defense: Defense, setting: str) -> tuple[str, str]:
         example = defense.options.get(key, ("VALUE",))[0]
         raise BadInput(f"the option {key} needs a value, as in {key}={example}")
     if key in defense.parsers:
-        return key, defense.parsers[key](key, value)
+        try:
+            return key, str(defense.parsers[key](key, value))
+        except BadInput:
+            raise
+        except Exception as error:  # noqa: BLE001 - an outside defense's parser may be just int()
+            raise BadInput(f"{defense.name} refuses {setting!r}: {in_one_line(error)}") from None
     if key in defense.ranges:
         return key, _parse_number(key, value, defense.ranges[key])
     if not is_open and value not in defense.options[key]:

@@ -25,6 +25,7 @@ from rewritelab.rewriters.manifest import read_manifest
 from rewritelab.rewriters.musl import check_musl_program
 from rewritelab.rewriters.oscar import OSCAR
 from rewritelab.rewriters.oscar import embedding as oscar
+from rewritelab.rewriters.outside import rewrite_outside
 from rewritelab.rewriters.report import Manifest, Report, RewrittenModule, UnprotectedModule
 from rewritelab.rewriters.syscall_hook.embedding import Hook, prepare_hook
 from rewritelab.rewriters.syscall_hook.options import HOOK
@@ -39,6 +40,8 @@ def rewrite(program: Path, defense: str, output: Path, *, sysroot: Path | None =
     elf = read_elf(program)
     plugins = [Path(layer.options["plugin"]) for layer in spec.layers if layer.defense.name == HOOK]
     check_output(output, [program, *filter(os.path.exists, plugins)])
+    if spec.is_outside:
+        return rewrite_outside(elf, spec, output, sysroot)
     write = partial(_rewrite_program, elf, sysroot)
     if len(spec.variants) == 1:
         return write(leader_of(spec), output, "$ORIGIN")

@@ -7,8 +7,10 @@ import click
 from rewritelab.cell_text import cell_lines
 from rewritelab.cells import passed, plan, run_cells
 from rewritelab.cli import options, reporting
+from rewritelab.cli.output import complain
 from rewritelab.cli.reporting import Reports
 from rewritelab.cli.terminal import show, text_width
+from rewritelab.extensions import problems
 from rewritelab.isa import ISAS, host_isa
 from rewritelab.results.document import Document
 
@@ -47,6 +49,8 @@ def command(
     cells = plan([isa], [name], [defense], engine=engine, seed=seed, trials=trials)
     reports.check("attack")
     [result] = run_cells(cells)
+    for problem in problems():
+        complain(problem)
     if reports.shows_text:
         show(cell_lines(result, text_width(), explain=explain))
     held = reports.deliver(Document("attack", seed, [result.as_json()], time.monotonic() - started))

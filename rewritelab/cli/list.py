@@ -6,19 +6,22 @@ from typing import Any
 
 import click
 
-from rewritelab.attacks import ATTACKS
+from rewritelab.attacks import ATTACK_REGISTRY, VICTIM_REGISTRY
 from rewritelab.cli import options
-from rewritelab.cli.output import STDOUT, write_json
+from rewritelab.cli.output import STDOUT, complain, printable, write_json
 from rewritelab.cli.terminal import show, text_width
 from rewritelab.emu.engine import ENGINES
+from rewritelab.extensions import problems
 from rewritelab.isa import ISAS
-from rewritelab.rewriters import DEFENSES
+from rewritelab.isa.registry import Entry, Registry
+from rewritelab.rewriters.defenses import REGISTRY
 
 _HEADINGS = {
     "isa": "ISAs",
     "engine": "Engines",
     "defense": "Defenses (an option's default comes first)",
     "attack": "Attacks",
+    "victim": "Victims",
 }
 _EXAMPLES = """\b
 Examples:
@@ -30,9 +33,11 @@ Examples:
 @click.command("list", epilog=_EXAMPLES)
 @options.json
 def command(json_path: str | None) -> None:
-    """List the ISAs, engines, defenses and attacks."""
+    """List the ISAs, engines, defenses, attacks and victims."""
     options.check_json_path(json_path)
     entries = [*_entries()]
+    for problem in problems(look=True):
+        complain(problem)
     if json_path is not None:
         write_json(json_path, "list", None, entries, 0)
     if json_path != STDOUT:
@@ -45,11 +50,21 @@ def _entries() -> Iterator[dict[str, Any]]:
         yield {"kind": "isa", "name": isa.name, "summary": summary, "aliases": isa.aliases}
     for name, summary in ENGINES.items():
         yield {"kind": "engine", "name": name, "summary": summary}
-    for name, defense in DEFENSES.items():
-        choices = dict(defense.options)
-        yield {"kind": "defense", "name": name, "summary": defense.summary, "options": choices}
-    for name, attack in ATTACKS.items():
-        yield {"kind": "attack", "name": name, "summary": attack.summary, "family": attack.family}
+    for entry, defense in _registered(REGISTRY):
+        yield entry | {"summary": defense.summary, "options": dict(defense.options)}
+    attacks = [*_registered(ATTACK_REGISTRY)]
+    for entry, attack in attacks:
+        victim_name = attack.victim.name
+        yield entry | {"summary": attack.summary, "family": attack.family, "victim": victim_name}
+    for entry, victim in _registered(VICTIM_REGISTRY):
+        names = [attack.name for _, attack in attacks if attack.victim.name == victim.name]
+        summary = victim.summary or f"the target of {', '.join(names) or 'no attack'}"
+        yield entry | {"summary": summary, "attacks": names}
+
+
+def _registered(registry: Registry[Entry]) -> Iterator[tuple[dict[str, Any], Entry]]:
+    for name, each in {**registry.own, **registry.outside()}.items():
+        yield {"kind": registry.kind, "name": name, "package": registry.package_of(name)}, each
 
 
 def _lines(entries: Sequence[dict[str, Any]], width: int) -> Iterator[str]:
@@ -57,7 +72,8 @@ def _lines(entries: Sequence[dict[str, Any]], width: int) -> Iterator[str]:
     for n, (kind, heading) in enumerate(_HEADINGS.items()):
         yield "\n" * (n > 0) + click.style(heading, bold=True)
         for entry in (entry for entry in entries if entry["kind"] == kind):
-            texts = textwrap.wrap(entry["summary"], max(20, width - column - 4))
+            origin = f" (from {entry['package']})" if entry.get("package") else ""
+            texts = textwrap.wrap(entry["summary"] + origin, max(20, width - column - 4))
             texts += [f"  {key}={'|'.join(v)}" for key, v in entry.get("options", {}).items()]
             for row, text in enumerate(texts):
-                yield f"  {'' if row else entry['name']:<{column}}  {text}"
+                yield f"  {'' if row else entry['name']:<{column}}  {printable(text)}"

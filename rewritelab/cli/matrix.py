@@ -13,6 +13,7 @@ from rewritelab.cli import options, reporting
 from rewritelab.cli.output import complain
 from rewritelab.cli.reporting import Reports
 from rewritelab.cli.terminal import Progress, interrupted_by_signals, show, text_width
+from rewritelab.extensions import problems
 from rewritelab.isa.errors import BadInput
 from rewritelab.papers import PAPERS, Paper, comparison, find_paper
 from rewritelab.papers.text import ASCII_SIGNS, paper_lines
@@ -89,6 +90,8 @@ def command(
         complain(f"brop against rerandomize takes up to two minutes a cell, and has {slow} here")
 
     results = _run(cells, jobs, scheduler)
+    for problem in problems():
+        complain(problem)
     interrupted = len(results) < len(cells)
     findings = comparison.compare(paper, results) if paper else []
     if reports.shows_text:
