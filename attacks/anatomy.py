@@ -14,6 +14,7 @@ from rewritelab.isa.elf import ElfFile, Symbol
 _ADDED_CODE = ".rewritelab.text"
 _HOOK = ".rewritelab.text.hook"
 _MANIFEST = ".rewritelab"
+_STUBS = (".plt", ".plt.sec", ".plt.got", ".iplt")
 _COUNT = struct.Struct("<4xI")
 _MOVE = struct.Struct("<QQ4xI4x")
 
@@ -88,6 +89,11 @@ class Image:
 
     def function_at(self, address: int) -> Function | None:
         return next((f for f in self.functions if address in f.place or address in f.body), None)
+
+    def is_library_stub(self, address: int) -> bool:
+        """Whether it leads on to a library's function, at an address that the file cannot tell."""
+        sections = filter(None, map(self.elf.section, _STUBS))
+        return any(0 <= address - self.base - each.address < each.file_size for each in sections)
 
     def is_scaffolding(self, address: int) -> bool:
         """Whether it is in a trampoline, a stub or the runtime, and so in no function's body."""

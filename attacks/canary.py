@@ -15,16 +15,20 @@ _NO_ADDRESS = 1 << 48
 
 class Canary(NamedTuple):
     slot: int
-    original: int
-    """Where the checks take their value from, less the base."""
+    original: int | None
+    """Where the checks take their value from, less the base; None if that is outside the image."""
     value: int
 
     def secrets(self, layout: Layout) -> tuple[tuple[int, int], ...]:
-        return ((layout.base + self.original, self.value),)
+        return () if self.original is None else ((layout.base + self.original, self.value),)
 
 
 def find_canary(attacker: Attacker, layout: Layout, buffer: StackBuffer) -> Canary | None:
-    """A word of the frame that is no address, differs between runs, and is in a variable too."""
+    """A word of the frame that is no address, differs between runs, and is in a variable too.
+
+    A C library keeps that variable in its own memory. Its canary is known by its first byte, a zero.
+    """
+    of_library = None
     slots = range(buffer.size, layout.return_slot, WORD.size)
     with attacker.run_copy() as channel:
         read = buffer.open(channel)
@@ -37,7 +41,11 @@ def find_canary(attacker: Attacker, layout: Layout, buffer: StackBuffer) -> Cana
                 detail = f"in its own copy, offset {slot} repeats the word at base+{original:#x}"
                 attacker.did("find the canary", detail)
                 return Canary(slot, original, word)
-    return None
+            if of_library is None and word % 256 == layout.word(slot) % 256 == 0:
+                of_library = Canary(slot, None, word)
+    if of_library:
+        attacker.did("find the canary", f"in its own copy, offset {of_library.slot} is random")
+    return of_library
 
 
 def _variable_with(value: int, read: Reader, layout: Layout) -> int | None:

@@ -71,12 +71,14 @@ def find_chain(
     starts: Starts | None = None,
     restored: tuple[tuple[str, int], ...] = (),
     secrets: tuple[tuple[int, int], ...] = (),
+    filler: int = 0,
 ) -> Chain:
     """`scratch` is memory that the attacker can fill, for gadgets that need a frame.
 
     Gadgets begin at `starts`, or anywhere. `restored` names the registers that the hijacked
     function loads as it returns, each with its place relative to the final stack pointer.
     `secrets` are addresses with the words that they hold, for the checks that gadgets pass.
+    `filler` goes in each word that is left open, for a check whose value comes from out of sight.
     """
     if starts is None:
         starts = explore(code, code.addresses()).starts(lambda _: True)
@@ -85,7 +87,7 @@ def find_chain(
     for guesses in _GUESS_ALLOWANCES:
         search = _Search(code, starts, first, guesses)
         if link := search.chain(calls):
-            return _assemble(link, scratch)
+            return _assemble(link, scratch, filler)
     failure = NoLoaders if starts.loaders and not search.has_loaders else AttackBroken
     raise failure(f"found no gadgets for {', '.join(call.name for call in calls)}")
 
@@ -221,18 +223,20 @@ def _joined(link: _Link, stop: Stop, purpose: str) -> _Link:
     return _Link(stop, (*link.gadgets, Gadget(purpose, tuple(instructions))))
 
 
-def _assemble(link: _Link, scratch: range) -> Chain:
+def _assemble(link: _Link, scratch: range, filler: int) -> Chain:
     link.stop.machine.settle()
     payload = link.stop.machine.payload
     offsets = [a.offset for a in payload if isinstance(a, Stack) and a.offset > _ELSEWHERE + 8]
 
+    fill = filler.to_bytes(8, "little")
+
     def on_stack(span: range) -> bytes:
-        return bytes(payload.get(Stack(offset), 0) for offset in span)
+        return bytes(payload.get(Stack(offset), fill[offset % 8]) for offset in span)
 
     return Chain(
         link.gadgets[0].instructions[0].address,
         on_stack(range(max(offsets, default=-1) + 1)),
-        bytes(payload.get(address, 0) for address in scratch),
+        bytes(payload.get(address, fill[address % 8]) for address in scratch),
         link.gadgets,
         on_stack(range(min(offsets, default=0), 0)),
     )

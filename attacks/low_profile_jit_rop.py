@@ -34,7 +34,7 @@ def _run(attacker: Attacker) -> None:
     spare = layout.span("script")[-_SPARE_BYTES:]
     starts = relay.flow_of(code, layout).starts(lambda address: mark(address) is not None)
     secrets = canary.secrets(layout) if canary else ()
-    chain = relay.relay_chain(attacker, code, starts, spare, secrets=secrets)
+    chain = relay.relay_chain(attacker, code, starts, spare, secrets=secrets, canary=canary)
     relay.report_chain(attacker, "choose gadgets", chain, layout)
 
     addresses = dict.fromkeys(gadget.instructions[0].address for gadget in chain.gadgets)
@@ -49,7 +49,7 @@ def _run(attacker: Attacker) -> None:
         assert found
         search.append(f"# follow any jumps to the body of {found.function}, and scan it")
         search += search_script(found, code.isa.instruction_alignment, variable)
-    gap = relay.return_gap(code, layout, MEMORY.owner)
+    gap = relay.return_gap(code, layout, layout.owner)
     scratch = spare.start + TOKEN_SIZE
     build = ["# build the chain", *_build(chain, layout, variables, gap, scratch, canary)]
 

@@ -33,6 +33,7 @@ def relay_chain(
     memory: range,
     restored: tuple[tuple[str, int], ...] = (),
     secrets: tuple[tuple[int, int], ...] = (),
+    canary: Canary | None = None,
 ) -> Chain:
     """`memory` is the attacker's to fill: its start takes the token, the rest any fake frames."""
     source, sink = attacker.relay
@@ -41,8 +42,9 @@ def relay_chain(
         Call("write", (sink, memory.start, TOKEN_SIZE), TOKEN_SIZE),
         Call("exit_group", (), None),
     )
+    filler = canary.value if canary else 0
     try:
-        return find_chain(code, calls, memory[TOKEN_SIZE:], starts, restored, secrets)
+        return find_chain(code, calls, memory[TOKEN_SIZE:], starts, restored, secrets, filler)
     except NoLoaders:
         # Returns take their address from elsewhere. The target shows what becomes of a changed one.
         return Chain(starts.loaders[0], b"", b"", ())
@@ -60,10 +62,10 @@ def report_chain(attacker: Attacker, step: str, chain: Chain, image: Image) -> N
 
 
 def first_instructions(image: Image, start: int, count: int) -> list[Instruction]:
-    """As they would run from `start`, or up to a system call."""
+    """As they would run from `start`, or up to a system call or a library's function."""
 
-    def enough(machine: Machine, _: int) -> bool:
-        return len(machine.trace) == count
+    def enough(machine: Machine, address: int) -> bool:
+        return len(machine.trace) == count or image.is_library_stub(address)
 
     code = Code(image.elf, image.base)
     blank = Machine({code.isa.stack_pointer: Stack(0)}, range(0))
@@ -127,7 +129,7 @@ def return_gap(code: Code, image: Image, function: str) -> int:
             for at in [at for at in machine.stored if isinstance(at, Stack) and at < top]:
                 del machine.stored[at]
         reached = image.function_at(address)
-        return reached is not None and reached.name != function
+        return reached.name != function if reached else image.is_library_stub(address)
 
     # By the time that it calls another, the function has put the link register in its frame.
     for stop in walk(code, entry, start, guesses=steps, steps=steps, until=has_called):

@@ -7,7 +7,7 @@ were.
 from rewritelab.attacks import relay
 from rewritelab.attacks.model import Attack, Attacker, Goal
 from rewritelab.attacks.survey import survey
-from rewritelab.attacks.victims.notepad import DRAFT, NOTEPAD, Notepad
+from rewritelab.attacks.victims.notepad import NOTEPAD, Notepad
 from rewritelab.attacks.walk import Code
 
 
@@ -18,7 +18,7 @@ def _run(attacker: Attacker) -> None:
     starts = relay.flow_of(code, layout).starts(relay.in_bodies(layout))
     chain = relay.relay_chain(attacker, code, starts, layout.span("saved_note"))
     relay.report_chain(attacker, "find gadgets", chain, layout)
-    gap = relay.return_gap(code, layout, DRAFT.owner)
+    gap = relay.return_gap(code, layout, layout.owner)
 
     target = Notepad(attacker.connect())
     target.edit()

@@ -43,6 +43,8 @@ class Layout(Image):
     buffer_size: int = 0
     stack: bytes = field(default=b"", repr=False)
     """What lay above the buffer in one run of the copy."""
+    owner: str = ""
+    """The function whose return address is in `return_slot`."""
 
     def word(self, slot: int) -> int:
         """As it was in that run."""
@@ -64,15 +66,19 @@ def survey(attacker: Attacker, buffer: StackBuffer = DRAFT) -> Layout:
     base = _base(elf, list(words.values()))
     attacker.did("find the base", f"a run of the attacker's own copy loads at {base:#x}")
 
-    caller = Image(elf, base).span(buffer.caller)[1:]
-    pointers = [slot for slot, word in words.items() if word in caller]
+    # Some compilers put a frame's arrays above its return address. Then the caller's is the nearest.
+    for owner, caller in ((buffer.owner, buffer.caller), (buffer.caller, "main")):  # noqa: B007
+        sites = Image(elf, base).span(caller)[1:]
+        if pointers := [slot for slot, word in words.items() if word in sites]:
+            break
     # The kernel's pointers to the first two arguments are as far apart as the first is long.
     apart = (a for a, b in pairwise(words) if words[a] == words[b] - TOKEN_SIZE - 1)
     anchors = [slot for slot in apart if words[slot] > _LOWEST_STACK]
     if not pointers or not anchors:
         raise AttackBroken("found no return address, or no arguments, on the stack of its own copy")
     slot = next((at for at in pointers[:-1] if _is_used(attacker, buffer, at)), pointers[-1])
-    layout = Layout(elf, base, slot, words[slot] - base, anchors[-1], anchor, buffer.size, stack)
+    site = words[slot] - base
+    layout = Layout(elf, base, slot, site, anchors[-1], anchor, buffer.size, stack, owner)
     attacker.did(
         "find the return address",
         f"in that copy it lies {slot} bytes from the start of {buffer.name}, "

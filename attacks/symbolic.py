@@ -136,7 +136,7 @@ class Machine:
             return self._settled(self._load(self._pointer(expression.address), expression.size))
         name, left, right = expression
         first, second = self.evaluate(left), self.evaluate(right)
-        for slot, secret in ((first, second), (second, first)) if name == "xor" else ():
+        for slot, secret in ((first, second), (second, first)) if name in ("xor", "sub") else ():
             is_secret = secret in self.secrets.values()
             if is_secret and isinstance(slot, Slot) and isinstance(secret, int):
                 self.require(slot, secret)  # a comparison, which the payload must pass

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from rewritelab.isa.cache import cache_folder
 from rewritelab.isa.description import Isa
-from rewritelab.isa.elf import parse_elf
+from rewritelab.isa.elf import ElfFile, parse_elf
 from rewritelab.isa.errors import BadInput, LabError
 from rewritelab.isa.files import read_file, write_file
 
@@ -46,15 +46,8 @@ _UNOPTIMIZED_FLAGS = (
 _MARK_FIELDS = (
     '#pragma clang attribute fields.push(__attribute__((annotate(""))), apply_to=field)\n'
 )
-_LINKER_FLAGS = (
-    "-static",
-    "-pie",
-    "--no-dynamic-linker",
-    "--gc-sections",
-    "--eh-frame-hdr",
-    "-zseparate-code",
-    "-znoexecstack",
-)
+_PIE_FLAGS = ("-pie", "--gc-sections", "--eh-frame-hdr", "-zseparate-code", "-znoexecstack")
+_LINKER_FLAGS = ("-static", "--no-dynamic-linker", *_PIE_FLAGS)
 
 
 class CompileError(BadInput):
@@ -138,6 +131,36 @@ def cached_program(
         program = compile_program(sources, isa, libc=libc, flags=flags, frame=frame).program
         write_file(path, program, executable=True)
     return path
+
+
+def cached_dynamic_program(sources: Sequence[Path], isa: Isa, glibc: ElfFile) -> Path:
+    """As `cached_program`, for sources that need no library's headers, linked against `glibc`.
+
+    Nothing but that file is needed, and whoever runs the program has it anyway.
+    """
+    inputs = [*sources, _HERE / "freestanding_glibc.c", _HERE / isa.name / "freestanding_start.S"]
+    path = cache_entry(inputs, isa, flags=[f"-DGLIBC={hashlib.sha256(glibc.data).hexdigest()}"])
+    if not path.exists():
+        with tempfile.TemporaryDirectory(prefix="rewritelab-") as folder:
+            made = [Path(folder, f"{n}.o") for n in range(len(inputs))]
+            for source, target in zip(inputs, made, strict=True):
+                target.write_bytes(compile_object(source, isa))
+            linking = (f"--dynamic-linker={glibc.interpreter}", "--allow-shlib-undefined")
+            output = Path(folder, "program")
+            _zig("ld.lld", *_PIE_FLAGS, *linking, *made, glibc.path.absolute(), "-o", output)
+            write_file(path, output.read_bytes(), executable=True)
+    return path
+
+
+def support_sources(isa: Isa, *, libc: bool) -> list[Path]:
+    """What a program needs beside its own sources, if another compiler may harden it."""
+    missing = [] if libc else [_HERE / "freestanding_protector.c", *_inputs((), isa, False, None)]
+    return [*missing, _HERE / "freestanding_call_stack.c"]
+
+
+def header_flags(isa: Isa) -> list[str]:
+    """Our headers are searched last, so that they never hide the user's or the C library's."""
+    return ["-idirafter", str(_HERE), "-idirafter", str(_HERE / isa.name)]
 
 
 def cache_entry(
@@ -239,9 +262,7 @@ def _compiler(isa: Isa, libc: bool, flags: Sequence[str], frame: Frame | None) -
     else:
         driver = ["clang", f"--target={isa.triple}", *_FREESTANDING_FLAGS]
         driver += ["-isystem", str(_zig_folder() / "lib/include")]
-    # Searched last, so that our headers never hide the user's or the C library's.
-    headers = ["-idirafter", str(_HERE), "-idirafter", str(_HERE / isa.name)]
-    return [*driver, *headers, "-fPIE", "-O2", *(frame.flags if frame else ()), *flags]
+    return [*driver, *header_flags(isa), "-fPIE", "-O2", *(frame.flags if frame else ()), *flags]
 
 
 @cache

@@ -1,9 +1,11 @@
 """A sysroot is the folder that stands for / when a guest looks for its loader and libraries."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from rewritelab.isa import Isa, host_isa
+from rewritelab.isa.elf import ElfFile, read_elf
 from rewritelab.isa.errors import BadInput
 
 HOST_ROOT = Path("/")
@@ -30,6 +32,21 @@ def find_sysroot(isa: Isa, given: Path | None = None) -> Path | None:
     if any(cross.glob("lib*/ld-*")):
         return cross
     return HOST_ROOT if isa == host_isa() else None
+
+
+def find_glibc(isa: Isa, given: Path | None = None) -> ElfFile | None:
+    """The C library of that sysroot, if it is glibc for this ISA and its loader is there too."""
+    sysroot = find_sysroot(isa, given)
+    if sysroot is None:
+        return None
+    names = (f"lib/{isa.triple}", "lib64", "lib")
+    for folder in (*names, *(f"usr/{name}" for name in names)):
+        with suppress(BadInput):
+            library = read_elf(resolve_inside(sysroot, f"{folder}/libc.so.6"))
+            loader = library.interpreter
+            if library.isa == isa and loader and resolve_inside(sysroot, loader).is_file():
+                return library
+    return None
 
 
 def resolve_inside(sysroot: Path, name: str) -> Path:

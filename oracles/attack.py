@@ -4,6 +4,7 @@
 reached the target. Whatever else goes wrong is an `error`.
 """
 
+import os
 import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -29,17 +30,19 @@ from rewritelab.isa.elf import ElfFile, read_elf
 from rewritelab.isa.errors import LabError
 from rewritelab.isa.files import read_file, write_file
 from rewritelab.oracles.attack_endings import FAULTS, check_message, describe, worker_deaths
-from rewritelab.oracles.attack_stage import Stage, VictimRun, derive_seed
+from rewritelab.oracles.attack_stage import Placed, Stage, VictimRun, derive_seed
+from rewritelab.oracles.attack_symbols import with_symbols_of
 
 Verdict: TypeAlias = Literal["succeeded", "blocked", "untestable", "error"]
 Rewriter: TypeAlias = Callable[[Path, Path], object]
-"""Writes a defended form of the first path to the second."""
+"""Writes a defended form of the first path to the second, or returns one that is `Placed`."""
 
 LIMITS = Limits(seconds=30, output=16 << 20)
 """For each run of a victim, before what an attack's budget adds."""
 
 _PROBE_SECONDS = 0.03  # a fork under qemu-user, on a busy machine
 _PROBE_OUTPUT = 512
+_KEPT_OUTPUT = 2048
 
 # One for each file, since a guest can read its own. Equally long, since paths reach the stack.
 _FOLDERS = ("victim", "target", "copied")
@@ -60,6 +63,25 @@ class Controls:
 
 
 @dataclass(frozen=True)
+class Output:
+    """The end of what a victim wrote, with backslash escapes for all but plain text."""
+
+    stdout: str = ""
+    stderr: str = ""
+
+    @classmethod
+    def of(cls, ending: Observation, program: Path) -> "Output":
+        # The loader names files by their paths, which differ from run to run.
+        place = os.fsencode(f"{program.parent.parent}/")
+        return cls(*(_tail(data.replace(place, b"")) for data in (ending.stdout, ending.stderr)))
+
+
+def _tail(data: bytes) -> str:
+    lines = data[-_KEPT_OUTPUT:].decode("latin-1").split("\n")
+    return "\n".join(line.encode("unicode_escape").decode() for line in lines)
+
+
+@dataclass(frozen=True)
 class Outcome:
     verdict: Verdict
     cause: Cause
@@ -72,6 +94,8 @@ class Outcome:
     """The name of the step at which a blocked attack failed."""
     probes: int = 0
     """How many it spent in that trial."""
+    output: Output = Output()
+    """Of the target in that trial, or of the benign dialogue that failed."""
 
 
 class _Withheld:
@@ -111,6 +135,7 @@ def judge_attack(
     needs: Collection[str] = (),
     control: Outcome | None = None,
     copier: Rewriter | None = None,
+    sysroot: Path | None = None,
 ) -> Outcome:
     """`victim` is the attack's victim, built and undefended.
 
@@ -127,7 +152,7 @@ def judge_attack(
         return error(f"the engine could not be probed: {failure}")
     with (
         tempfile.TemporaryDirectory(prefix="rewritelab-") as folder,
-        Stage(engine, limits_for(attack, limits), attack.victim.files) as stage,
+        Stage(engine, limits_for(attack, limits), attack.victim.files, sysroot) as stage,
     ):
         plain, target, copy = (Path(folder, name, attack.victim.name) for name in _FOLDERS)
         for path in (plain, target, copy):
@@ -137,33 +162,36 @@ def judge_attack(
         control = control or _control(attack, stage, plain, seed)
         if control.verdict != "succeeded":
             outcome = error(f"the attack fails on the undefended victim: {control.cause.detail}")
-            return replace(outcome, controls=Controls(False), steps=control.steps)
+            return replace(
+                outcome, controls=Controls(False), steps=control.steps, output=control.output
+            )
 
         seeds = [derive_seed(seed, n) for n in range(trials)]
         try:
-            rewriter(plain, target)
+            defended = own = _defend(rewriter, plain, target)
             if not attack.blind:
-                (copier or rewriter)(plain, copy)
+                own = _defend(copier or rewriter, plain, copy)
             # With each trial's own seed, since a defense may break under some layouts only.
-            problems = (_benign_problem(attack, stage, target, each) for each in seeds)
+            problems = (_benign_failure(attack, stage, defended, each) for each in seeds)
             problem = next(filter(None, problems), None)
         except LabError as failure:
-            problem = str(failure).replace(f"{folder}/", "")
+            problem = _not_working(str(failure).replace(f"{folder}/", ""))
         if problem:
-            outcome = error(f"the defended victim does not work: {problem}")
-            return replace(outcome, controls=Controls(True, False))
+            return problem
 
-        runs = [_trial(attack, stage, target, copy, each) for each in seeds]
+        runs = [_trial(attack, stage, defended, own, each) for each in seeds]
     decisive = min(runs, key=_weight)
     successes = sum(run.verdict == "succeeded" for run in runs)
     return replace(decisive, trials=trials, successes=successes, controls=Controls(True, True))
 
 
-def run_control(attack: Attack, victim: Path, engine: Engine, *, seed: int = 1) -> Outcome:
+def run_control(
+    attack: Attack, victim: Path, engine: Engine, *, seed: int = 1, sysroot: Path | None = None
+) -> Outcome:
     """The attack on the undefended victim, which is the same for a whole row of the matrix."""
     with (
         tempfile.TemporaryDirectory(prefix="rewritelab-") as folder,
-        Stage(engine, limits_for(attack), attack.victim.files) as stage,
+        Stage(engine, limits_for(attack), attack.victim.files, sysroot) as stage,
     ):
         plain = Path(folder, _FOLDERS[0], attack.victim.name)
         plain.parent.mkdir()
@@ -181,19 +209,40 @@ def _lack(engine: Engine, isa: Isa, needs: Collection[str]) -> str | None:
     return None
 
 
-def _benign_problem(attack: Attack, stage: Stage, program: Path, seed: int) -> str | None:
-    with stage.run(program, seed) as run:
+def _defend(rewriter: Rewriter, plain: Path, output: Path) -> Placed:
+    made = rewriter(plain, output)
+    return made if isinstance(made, Placed) else Placed(output)
+
+
+def _not_working(problem: str) -> Outcome:
+    outcome = error(f"the defended victim does not work: {problem}")
+    return replace(outcome, controls=Controls(True, False))
+
+
+def _benign_failure(attack: Attack, stage: Stage, victim: Placed, seed: int) -> Outcome | None:
+    with stage.run(victim, seed) as run:
         answered = False
         with suppress(EOFError):
             answered = attack.victim.benign_dialogue(run.channel)
         ending = run.finish()
+    problem = _benign_problem(ending, bool(run.reached), answered)
+    if problem is None:
+        return None
+    output = Output.of(ending, victim.program)
+    last_words = output.stderr.strip().rpartition("\n")[2]
+    if last_words and not (check_message(ending) or worker_deaths(ending)):
+        problem += f"; its stderr ends: {last_words}"
+    return replace(_not_working(problem), output=output)
+
+
+def _benign_problem(ending: Observation, reached: bool, answered: bool) -> str | None:
     if ending.status != 0:
         return f"in a benign dialogue, {check_message(ending) or describe(ending)}"
     if deaths := worker_deaths(ending):
         return (
             f"in a benign dialogue, {check_message(deaths[0]) or describe(deaths[0], 'a worker')}"
         )
-    if run.reached:
+    if reached:
         return "it reaches an attack's goal in a benign dialogue"
     return None if answered else "it gives wrong answers in a benign dialogue"
 
@@ -205,15 +254,17 @@ def _weight(run: Outcome) -> int:
 
 def _control(attack: Attack, stage: Stage, plain: Path, seed: int) -> Outcome:
     """Every case must work, or a broken one would pass for one that a defense has stopped."""
-    runs = _cases(attack, stage, plain, plain, derive_seed(seed, "control"))
+    runs = _cases(attack, stage, Placed(plain), Placed(plain), derive_seed(seed, "control"))
     return _joined({case: run for case, run in runs.items() if run.verdict != "succeeded"} or runs)
 
 
-def _trial(attack: Attack, stage: Stage, target: Path, copy: Path, seed: int) -> Outcome:
+def _trial(attack: Attack, stage: Stage, target: Placed, copy: Placed, seed: int) -> Outcome:
     return _joined(_cases(attack, stage, target, copy, seed))
 
 
-def _cases(attack: Attack, stage: Stage, target: Path, copy: Path, seed: int) -> dict[str, Outcome]:
+def _cases(
+    attack: Attack, stage: Stage, target: Placed, copy: Placed, seed: int
+) -> dict[str, Outcome]:
     cases = attack.cases or ("",)
     return {case: _attempt(attack, case, stage, target, copy, seed) for case in cases}
 
@@ -240,7 +291,7 @@ def _joined(runs: dict[str, Outcome]) -> Outcome:
 
 
 def _attempt(
-    attack: Attack, case: str, stage: Stage, target: Path, copy: Path, seed: int
+    attack: Attack, case: str, stage: Stage, target: Placed, copy: Placed, seed: int
 ) -> Outcome:
     targets: list[VictimRun] = []
     copies = 0
@@ -266,10 +317,10 @@ def _attempt(
 
     steps: list[Step] = []
     probes = Probes(attack.budget)
-    stopped = None
+    stopped = ending = None
     with ExitStack() as cleanup:
         try:
-            elf = cast(ElfFile, _Withheld(read_elf(target).isa)) if attack.blind else read_elf(copy)
+            elf = _own_file(attack, copy)
             try:
                 attack.run(Attacker(elf, run_copy, connect, stage.relay, steps, probes, case))
             except (EOFError, AttackStopped) as failure:
@@ -288,7 +339,22 @@ def _attempt(
         except LabError as failure:
             outcome = error(f"the victim could not be run: {failure}")
     failed_step = steps[-1].name if steps and outcome.verdict == "blocked" else None
-    return replace(outcome, steps=tuple(steps), failed_step=failed_step, probes=probes.spent)
+    outcome = replace(outcome, steps=tuple(steps), failed_step=failed_step, probes=probes.spent)
+    return replace(outcome, output=Output.of(ending, target.program)) if ending else outcome
+
+
+def _own_file(attack: Attack, copy: Placed) -> ElfFile:
+    elf = read_elf(copy.program)
+    if attack.blind:
+        return cast(ElfFile, _Withheld(elf.isa))
+    if copy.symbols_from:
+        return with_symbols_of(read_elf(copy.symbols_from), elf)
+    if not any(symbol.is_function for symbol in elf.symbols):
+        raise AttackBroken(
+            "the defended victim has no symbols, and the lab has none that are sure to fit it; "
+            "have the tool keep the symbol table"
+        )
+    return elf
 
 
 def _failure(ending: Observation, probes: Probes, stopped: Exception | None) -> Outcome:

@@ -15,6 +15,9 @@ FAULTS = {
 }
 
 _CHECK_PREFIX = "rewritelab: CHECK: "
+_DELIBERATE = {signal.SIGABRT, signal.SIGILL, signal.SIGTRAP}
+_NO_DEFENSE = ("rewritelab:", "qemu:", "qemu-")
+_MESSAGE = re.compile(r"[ -~]{8,200}")
 _WORKER_DIED = re.compile(rb"worker died of signal (\d{1,2})\n")
 
 
@@ -29,11 +32,15 @@ def worker_deaths(ending: Observation) -> list[Observation]:
 
 def check_message(ending: Observation) -> str | None:
     """What the defense said, if its check ended this very process."""
+    lines = _WORKER_DIED.split(ending.stderr)[-1].decode(errors="replace").splitlines()
     if ending.signal == signal.SIGABRT:
-        own = _WORKER_DIED.split(ending.stderr)[-1]
-        for line in own.decode(errors="replace").splitlines():
+        for line in lines:
             if line.startswith(_CHECK_PREFIX):
                 return line.removeprefix(_CHECK_PREFIX)
+    # No victim writes to stderr by itself, so these are the last words of someone else's defense.
+    others = [line for line in lines if not line.startswith(_NO_DEFENSE)]
+    if ending.signal in _DELIBERATE and others and _MESSAGE.fullmatch(others[-1]):
+        return others[-1]
     return None
 
 

@@ -9,14 +9,15 @@ import hashlib
 import os
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from rewritelab.attacks.model import PRIVATE_FILE, TOKEN_SIZE, Channel, Goal, Relay
 from rewritelab.emu.engine import Engine
-from rewritelab.emu.guest import Guest, Limits, Observation
+from rewritelab.emu.guest import FIXED_ENVIRONMENT, Guest, Limits, Observation
 from rewritelab.emu.session import Session
 
 _FIRST_DESCRIPTOR = 200
@@ -26,6 +27,17 @@ _PIPE_SIZE = 1 << 16
 def derive_seed(seed: int, *purpose: object) -> int:
     """A seed for one run, from which nothing follows about any other."""
     return int.from_bytes(hashlib.sha256(repr((seed, *purpose)).encode()).digest()[:7], "little")
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A victim's file where it is to run, with what an outside tool's output may need there."""
+
+    program: Path
+    environment: Mapping[str, str] = field(default_factory=dict)
+    readable: tuple[Path, ...] = ()
+    symbols_from: Path | None = None
+    """A file whose symbols hold for this one, which has lost its own."""
 
 
 class VictimRun:
@@ -57,8 +69,14 @@ class VictimRun:
 class Stage:
     """Use it in a `with` block. Any number of victims can run on it, each with pipes of its own."""
 
-    def __init__(self, engine: Engine, limits: Limits, files: tuple[str, ...] = ()) -> None:
-        self._engine, self._limits, self._files = engine, limits, files
+    def __init__(
+        self,
+        engine: Engine,
+        limits: Limits,
+        files: tuple[str, ...] = (),
+        sysroot: Path | None = None,
+    ) -> None:
+        self._engine, self._limits, self._files, self._sysroot = engine, limits, files, sysroot
         self._numbers: list[int] = []
 
     def __enter__(self) -> Self:
@@ -78,7 +96,9 @@ class Stage:
         return Relay(*self._numbers[1:])
 
     @contextmanager
-    def run(self, program: Path, seed: int) -> Iterator[VictimRun]:
+    def run(self, program: Path | Placed, seed: int) -> Iterator[VictimRun]:
+        placed = program if isinstance(program, Placed) else Placed(program)
+        program = placed.program
         supervisor, source, sink = self._numbers
         held, relayed = _token(seed, Goal.HAND_OVER), _token(seed, Goal.RELAY)
         with ExitStack() as cleanup:
@@ -86,6 +106,9 @@ class Stage:
             guest = Guest(
                 program,
                 (held.decode(), str(supervisor)),
+                {**FIXED_ENVIRONMENT, **placed.environment},
+                sysroot=self._sysroot,
+                readable=placed.readable,
                 known_as=Path(program.name),
                 directory=folder or program.parent,
                 writable=(folder,) if folder else (),

@@ -31,6 +31,10 @@ class Cell:
         return self.defense == EXTERNAL_SPEC
 
     @property
+    def is_required(self) -> bool:
+        return self.attack.name in self.setup.require_blocked
+
+    @property
     def replay(self) -> str:
         words = ["rewritelab", "attack", self.attack.name, "--isa", self.isa.name]
         words += [] if self.is_external else ["--defense", str(self.defense)]
@@ -42,7 +46,8 @@ class Cell:
     @property
     def row(self) -> Hashable:
         """Cells with the same row can share the attack's run on the undefended victim."""
-        build = self.setup.victim_link, self.setup.sysroot, self.setup.cc
+        setup = self.setup
+        build = setup if setup.cc_control else (setup.victim_link, setup.sysroot)
         return self.attack.name, self.isa.name, self.engine, self.seed, build
 
     @property
@@ -58,7 +63,9 @@ class CellResult:
 
     @property
     def unexpected(self) -> bool:
-        """The cell was tested, and contradicts the prediction."""
+        """The cell was tested and contradicts the prediction, or is required and was not tested."""
+        if self.outcome.verdict == "untestable":
+            return self.cell.is_required
         return (
             self.expectation is not None
             and self.outcome.verdict in ("succeeded", "blocked")
@@ -83,6 +90,10 @@ class CellResult:
             "probes": self.outcome.probes,
             "family": self.cell.attack.family,
             "expectation": self.expectation and asdict(self.expectation),
+            "victim_link": self.cell.setup.victim_link,
+            "rewriter": self.cell.setup.rewriter,
+            "cc": self.cell.setup.cc,
+            "output": asdict(self.outcome.output),
         }
 
 

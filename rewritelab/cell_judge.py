@@ -4,44 +4,53 @@ import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 from rewritelab.attacks.model import Victim
+from rewritelab.attacks.victims.linking import (
+    DYNAMIC,
+    FREESTANDING,
+    HOSTED_FLAGS,
+    cached_victim,
+    sources_of,
+)
 from rewritelab.cell import Cell
+from rewritelab.cell_products import Missing, Products, Role, make_products, obstacle_of
 from rewritelab.emu.engine import find_engine
 from rewritelab.isa import Isa
-from rewritelab.isa.compiler import CompileError, cached_program
+from rewritelab.isa.compiler import CompileError
 from rewritelab.isa.effects import semantics
 from rewritelab.isa.errors import LabError
-from rewritelab.oracles.attack import Outcome, Rewriter, judge_attack, run_control
+from rewritelab.oracles.attack import Cause, Outcome, Rewriter, error, judge_attack, run_control
+from rewritelab.oracles.attack_stage import Placed
 from rewritelab.rewriters import Spec
 from rewritelab.rewriters.bastion.options import BASTION
 from rewritelab.rewriters.bastion.source import build_protected
 from rewritelab.rewriters.cache import cached_rewrite, rewriter_digest
 from rewritelab.rewriters.driver import warm_up
 
+__all__ = ["Judge", "Products", "defender", "make_products"]
 
-@dataclass(frozen=True)
-class Products:
-    """What the user's own tools made for one run. It is never cached.
-
-    All its files lie in `folder`, which a cluster's workers get under the same path.
-    """
-
-    folder: Path
+_Build: TypeAlias = tuple[Victim, Isa, str, Path | None]
 
 
-def make_products(cells: Sequence[Cell], folder: Path) -> Products:
-    return Products(folder)
-
-
-def defender(defense: Spec, victim: Victim, isa: Isa, flags: Sequence[str] = ()) -> Rewriter:
+def defender(
+    defense: Spec,
+    victim: Victim,
+    isa: Isa,
+    flags: Sequence[str] = (),
+    *,
+    link: str = FREESTANDING,
+    sysroot: Path | None = None,
+) -> Rewriter:
     """What writes the defended victim. The source path has no use for the undefended program."""
-    if _is_from_source(defense):
-        return lambda _, out: build_protected(victim.sources, isa, str(defense), out, flags=flags)
-    return lambda program, out: cached_rewrite(program, str(defense), out)
+    if not _is_from_source(defense):
+        return lambda program, out: cached_rewrite(program, str(defense), out, sysroot=sysroot)
+    sources, libc = sources_of(victim, link), link != FREESTANDING
+    flags = (*HOSTED_FLAGS, *flags) if libc else flags
+    return lambda _, out: build_protected(sources, isa, str(defense), out, libc=libc, flags=flags)
 
 
 class Judge:
@@ -49,12 +58,13 @@ class Judge:
 
     def __init__(self, cells: Sequence[Cell], products: Products, jobs: int) -> None:
         self._products = products
-        wanted = list(dict.fromkeys((cell.attack.victim, cell.isa) for cell in cells))
+        cells = [cell for cell in cells if not self._obstacle(cell)]
+        wanted = list(dict.fromkeys(map(_build_of, cells)))
         with ThreadPoolExecutor(jobs) as pool:  # nearly all of the work is the compiler's
             try:
-                built = [pool.submit(cached_program, victim.sources, isa) for victim, isa in wanted]
+                built = [pool.submit(cached_victim, *build) for build in wanted]
                 chores = [pool.submit(_attempt, chore) for chore in _chores(cells)]
-                for isa in {isa for _, isa in wanted}:
+                for isa in {cell.isa for cell in cells}:
                     isa.disassembler()
                     semantics(isa)
                 rewriter_digest()
@@ -69,21 +79,66 @@ class Judge:
                 pool.shutdown(cancel_futures=True)
 
     def control(self, cell: Cell) -> Outcome:
-        victim = self._victims[cell.attack.victim, cell.isa]
-        return run_control(cell.attack, victim, find_engine(cell.engine), seed=cell.seed)
+        victim = self._undefended(cell)
+        if isinstance(victim, Outcome):
+            return victim
+        engine = find_engine(cell.engine)
+        return run_control(cell.attack, victim, engine, seed=cell.seed, sysroot=cell.setup.sysroot)
 
     def judge(self, cell: Cell, control: Outcome | None) -> Outcome:
+        if obstacle := self._obstacle(cell):
+            return _untestable(obstacle)
+        victim = self._undefended(cell)
+        if isinstance(victim, Outcome):
+            return victim
         return judge_attack(
             cell.attack,
-            self._victims[cell.attack.victim, cell.isa],
-            defender(cell.defense, cell.attack.victim, cell.isa),
+            victim,
+            self._defender(cell, cell.defense, "target"),
             find_engine(cell.engine),
             seed=cell.seed,
             trials=cell.trials,
             needs=cell.defense.needs_on(cell.isa),
-            control=control,
-            copier=defender(cell.defense.without_followers, cell.attack.victim, cell.isa),
+            # The cell that stood for the row may have been the only one with an obstacle.
+            control=None if control and control.verdict == "untestable" else control,
+            copier=self._defender(cell, cell.defense.without_followers, "copied"),
+            sysroot=cell.setup.sysroot,
         )
+
+    def _obstacle(self, cell: Cell) -> str | None:
+        if cell.setup.victim_link == DYNAMIC and _is_from_source(cell.defense):
+            return f"{BASTION} links statically when it builds from source; use from=binary"
+        made = (self._products.get(cell, role) for role in ("target", "victim"))
+        reasons = (each.reason for each in made if isinstance(each, Missing) and each.untestable)
+        return next(reasons, None) or obstacle_of(cell)
+
+    def _undefended(self, cell: Cell) -> Path | Outcome:
+        made = self._products.get(cell, "victim")
+        if isinstance(made, Missing):
+            return error(f"the undefended victim was not built: {made.reason}")
+        built = made.program if made else self._victims.get(_build_of(cell))
+        return built or _untestable("its victim was not built")
+
+    def _defender(self, cell: Cell, defense: Spec, role: Role) -> Rewriter:
+        if not cell.is_external:
+            link, sysroot = cell.setup.victim_link, cell.setup.sysroot
+            return defender(defense, cell.attack.victim, cell.isa, link=link, sysroot=sysroot)
+
+        def made_earlier(_program: Path, _output: Path) -> Placed:
+            made = self._products.get(cell, role) or Missing("the tool was not run for it")
+            if isinstance(made, Missing):
+                raise LabError(made.reason)
+            return made
+
+        return made_earlier
+
+
+def _untestable(obstacle: str) -> Outcome:
+    return Outcome("untestable", Cause("capability", obstacle))
+
+
+def _build_of(cell: Cell) -> _Build:
+    return cell.attack.victim, cell.isa, cell.setup.victim_link, cell.setup.sysroot
 
 
 def _is_from_source(defense: Spec) -> bool:
@@ -94,7 +149,7 @@ def _is_from_source(defense: Spec) -> bool:
 def _chores(cells: Sequence[Cell]) -> list[Callable[[], None]]:
     """They fill the caches of plugins and instrumented victims, which cells would race to do."""
     columns = {(cell.isa, str(cell.defense)): cell for cell in cells}
-    sources = {(c.attack.victim, c.isa): c for c in cells if _is_from_source(c.defense)}
+    sources = {_build_of(c): c for c in cells if _is_from_source(c.defense)}
     return [
         *(partial(warm_up, cell.defense, cell.isa) for cell in columns.values()),
         *(partial(_instrument, cell) for cell in sources.values()),
@@ -103,8 +158,9 @@ def _chores(cells: Sequence[Cell]) -> list[Callable[[], None]]:
 
 def _instrument(cell: Cell) -> None:
     victim = cell.attack.victim
+    build = defender(cell.defense, victim, cell.isa, link=cell.setup.victim_link)
     with tempfile.TemporaryDirectory(prefix="rewritelab-") as folder:
-        build_protected(victim.sources, cell.isa, str(cell.defense), Path(folder, victim.name))
+        build(Path(folder), Path(folder, victim.name))
 
 
 def _attempt(chore: Callable[[], None]) -> None:

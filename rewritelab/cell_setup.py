@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from rewritelab.attacks.victims.linking import FREESTANDING, LINKS
 from rewritelab.isa.errors import BadInput, unknown_name
 
 EXTERNAL = "external"
 """The name of the column in which the user's tools stand."""
-LINKS = ("freestanding", "static", "dynamic")
 TOOL_SECONDS = 120.0
 
 
@@ -18,7 +18,7 @@ class Setup:
     rewriter: str | None = None
     cc: str | None = None
     """With `rewriter` too, the compiler's output goes into the rewriter."""
-    victim_link: str = LINKS[0]
+    victim_link: str = FREESTANDING
     sysroot: Path | None = None
     rewritten_env: tuple[tuple[str, str], ...] = ()
     """Names and values, for the victims of the column `external` alone."""
@@ -26,18 +26,28 @@ class Setup:
     """Attacks that the column `external` must block; without that column, every one must."""
     tool_timeout: float = TOOL_SECONDS
     """Seconds for each run of `rewriter` or `cc`."""
+    cc_control: str | None = None
+    """Builds the undefended victim beside `cc`, in place of the lab's own compiler."""
 
     def __post_init__(self) -> None:
         if self.victim_link not in LINKS:
             raise unknown_name("victim link", self.victim_link, LINKS)
         if self.rewritten_env and not self.has_tool:
             raise BadInput("--rewritten-env is for an outside tool; add --rewriter or --cc")
+        if self.cc_control is not None and self.cc is None:
+            raise BadInput("--cc-control builds the control for --cc; add --cc")
         if not 0 < self.tool_timeout < float("inf"):
             raise BadInput(f"--tool-timeout {self.tool_timeout} is not a number of seconds above 0")
 
     @property
     def has_tool(self) -> bool:
         return self.rewriter is not None or self.cc is not None
+
+    @property
+    def commands(self) -> dict[str, str]:
+        """Those that were given, by their option."""
+        given = {"--cc": self.cc, "--cc-control": self.cc_control, "--rewriter": self.rewriter}
+        return {flag: command for flag, command in given.items() if command is not None}
 
     def for_cell(self, attack: str, column: str) -> "Setup":
         """Only what bears on that cell."""
@@ -51,8 +61,7 @@ class Setup:
         """As options of `matrix` or `attack`."""
         usual = Setup()
         options = [
-            ("--cc", self.cc),
-            ("--rewriter", self.rewriter),
+            *self.commands.items(),
             *(("--rewritten-env", f"{name}={value}") for name, value in self.rewritten_env),
             ("--tool-timeout", self.tool_timeout != usual.tool_timeout and self.tool_timeout),
             ("--victim-link", self.victim_link != usual.victim_link and self.victim_link),

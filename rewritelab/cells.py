@@ -7,6 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from rewritelab.attacks import find_attack
+from rewritelab.attacks.expectations import Expectation
 from rewritelab.cell import EXTERNAL_SPEC, Cell, CellResult, usual_trials
 from rewritelab.cell_judge import defender, make_products
 from rewritelab.cell_pool import judge_here
@@ -106,7 +107,7 @@ def run_cells(
     """
     results = {}
     with tempfile.TemporaryDirectory(prefix="rewritelab-") as folder:
-        products = make_products(cells, Path(folder))
+        products = make_products(cells, Path(folder), jobs)
         if scheduler is None:
             outcomes = judge_here(cells, products, jobs)
         else:
@@ -115,11 +116,15 @@ def run_cells(
             outcomes = judge_on_cluster(cells, products, jobs, scheduler)
         with closing(outcomes):
             for n, outcome in outcomes:
-                cell = cells[n]
-                expectation = expectation_for(cell.attack.name, cell.defense)
-                results[n] = CellResult(cell, outcome, expectation)
+                results[n] = CellResult(cells[n], outcome, _expectation(cells[n]))
                 finished(results[n])
     return [results[n] for n in range(len(cells))]
+
+
+def _expectation(cell: Cell) -> Expectation | None:
+    if cell.is_required:
+        return Expectation("blocked", "This run requires it.", "--require-blocked")
+    return expectation_for(cell.attack.name, cell.defense)
 
 
 def passed(results: Sequence[CellResult]) -> bool:

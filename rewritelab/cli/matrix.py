@@ -8,10 +8,11 @@ import click
 
 from rewritelab.attacks import ATTACKS
 from rewritelab.cell_text import closing_lines, matrix_lines
-from rewritelab.cells import Cell, CellResult, passed, plan_pairs, run_cells
+from rewritelab.cells import Cell, CellResult, Setup, choose, passed, plan_pairs, run_cells
 from rewritelab.cli import options, reporting
 from rewritelab.cli.output import complain
 from rewritelab.cli.reporting import Reports
+from rewritelab.cli.setup_options import setup_options
 from rewritelab.cli.terminal import Progress, interrupted_by_signals, show, text_width
 from rewritelab.extensions import problems
 from rewritelab.isa.errors import BadInput
@@ -19,7 +20,7 @@ from rewritelab.papers import PAPERS, Paper, comparison, find_paper
 from rewritelab.papers.text import ASCII_SIGNS, paper_lines
 from rewritelab.results.document import Document, Key, Shard
 from rewritelab.results.shards import choose_shard
-from rewritelab.selection import SLOW, select
+from rewritelab.selection import SLOW
 from rewritelab.tables import wrap
 
 _EXAMPLES = """\b
@@ -29,7 +30,9 @@ Examples:
   rewritelab matrix --isa riscv64 --defense none --defense shadow-stack
   rewritelab matrix --engine qemu --attack rop --trials 5 --json results.json
   rewritelab matrix --shard 2/4 --json part2.json
+  rewritelab matrix --rewriter 'mytool {in} -o {out}' --require-blocked stack-smash
 """
+_USUAL = Setup()
 
 
 @click.command("matrix", epilog=_EXAMPLES)
@@ -53,6 +56,7 @@ Examples:
     is_flag=True,
     help="Every attack against every defense of the default matrix and the papers. Slow.",
 )
+@setup_options
 @options.engine
 @options.seed
 @options.trials
@@ -73,6 +77,7 @@ def command(
     reports: Reports,
     shard: tuple[int, int] | None = None,
     scheduler: str | None = None,
+    setup: Setup = _USUAL,
 ) -> int:
     """Run attacks against defenses, on each ISA.
 
@@ -80,9 +85,9 @@ def command(
     `rewritelab list` gives the names.
     """
     started = time.monotonic()
-    paper = _chosen_paper(papers, attacks, defenses, everything)
-    pairs = paper.pairs if paper else select(attacks, defenses, everything=everything)
-    planned = plan_pairs(isas, pairs, engine=engine, seed=seed, trials=trials)
+    paper = _chosen_paper(papers, attacks, defenses, everything, setup)
+    pairs = paper.pairs if paper else choose(attacks, defenses, setup, everything=everything)
+    planned = plan_pairs(isas, pairs, engine=engine, seed=seed, trials=trials, setup=setup)
     part = shard and _shard_of(planned, *shard, by_column=paper is not None)
     cells = [planned[n] for n in part.positions] if part else planned
     reports.check("matrix")
@@ -100,7 +105,9 @@ def command(
         elif paper:
             _show_paper(paper, findings, results)
         else:
-            _show_matrix(results, is_default=not (attacks or defenses or everything))
+            _show_matrix(
+                results, is_default=not (attacks or defenses or everything or setup.has_tool)
+            )
     documents = [
         comparison.as_json(paper, result, findings) if paper else result.as_json()
         for result in results
@@ -137,13 +144,19 @@ def _run(cells: Sequence[Cell], jobs: int | None, scheduler: str | None) -> list
 
 
 def _chosen_paper(
-    names: Sequence[str], attacks: Sequence[str], defenses: Sequence[str], everything: bool
+    names: Sequence[str],
+    attacks: Sequence[str],
+    defenses: Sequence[str],
+    everything: bool,
+    setup: Setup,
 ) -> Paper | None:
     """Also refuses the options that cannot go together."""
     papers = {paper.name: paper for paper in map(find_paper, names)}
     if len(papers) > 1:
         raise BadInput(f"--paper names {' and '.join(papers)}; run one at a time, or use --all")
-    for flag, given in (("--all", everything), ("--attack", attacks), ("--defense", defenses)):
+    choices = {"--all": everything, "--attack": attacks, "--defense": defenses}
+    choices |= {**dict.fromkeys(setup.commands, True), "--require-blocked": setup.require_blocked}
+    for flag, given in choices.items():
         if papers and given:
             raise BadInput(f"--paper chooses the attacks and defenses itself; leave {flag} out")
     if everything and attacks and defenses:
