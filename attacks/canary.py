@@ -26,7 +26,7 @@ class Canary(NamedTuple):
 def find_canary(attacker: Attacker, layout: Layout, buffer: StackBuffer) -> Canary | None:
     """A word of the frame that is no address, differs between runs, and is in a variable too.
 
-    A C library keeps that variable in its own memory. Its canary is known by its first byte, a zero.
+    A C library keeps that variable to itself. Its canary is known by its first byte, a zero.
     """
     of_library = None
     slots = range(buffer.size, layout.return_slot, WORD.size)

@@ -66,7 +66,7 @@ def survey(attacker: Attacker, buffer: StackBuffer = DRAFT) -> Layout:
     base = _base(elf, list(words.values()))
     attacker.did("find the base", f"a run of the attacker's own copy loads at {base:#x}")
 
-    # Some compilers put a frame's arrays above its return address. Then the caller's is the nearest.
+    # Some compilers put a frame's arrays above its return address. Then the caller's is nearest.
     for owner, caller in ((buffer.owner, buffer.caller), (buffer.caller, "main")):  # noqa: B007
         sites = Image(elf, base).span(caller)[1:]
         if pointers := [slot for slot, word in words.items() if word in sites]:

@@ -29,6 +29,7 @@ class CellOptions(TypedDict, total=False):
     trials: int | None
     rewriter: Words | None
     cc: Words | None
+    cc_control: Words | None
     victim_link: Literal["freestanding", "static", "dynamic"]
     sysroot: PathLike | None
     rewritten_env: Variables | None
@@ -67,7 +68,7 @@ class Cell:
     @classmethod
     def of(cls, entry: Mapping[str, Any]) -> Self:
         return cls(
-            *(entry[name] for name in ("isa", "engine", "attack", "defense")),
+            **{name: entry[name] for name in ("isa", "engine", "attack", "defense")},
             verdict=entry["verdict"],
             expected=entry["expected"],
             cause=Cause(entry["cause"]["kind"], entry["cause"]["detail"]),
@@ -190,6 +191,7 @@ def _flags(own: Mapping[str, object], options: CellOptions) -> Iterator[str]:
     spelled = {
         "rewriter": inputs.command("rewriter", options.get("rewriter")),
         "cc": inputs.command("cc", options.get("cc")),
+        "cc_control": inputs.command("cc_control", options.get("cc_control")),
         "rewritten_env": map("=".join, variables.items()),
     }
     for keyword, value in {**own, **options, **spelled}.items():

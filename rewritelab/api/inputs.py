@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
@@ -78,7 +78,7 @@ def variables(keyword: str, values: Variables | None) -> dict[str, str]:
     return found
 
 
-def number(keyword: str, value: int, lowest: int, highest: int) -> int:
+def number(keyword: str, value: object, lowest: int, highest: int) -> int:
     if type(value) is not int or not lowest <= value <= highest:
         raise BadInput(f"{keyword} takes a whole number from {lowest} to {highest}, not {value!r}")
     return value
@@ -90,7 +90,7 @@ def seconds(keyword: str, value: float) -> float:
     return value
 
 
-def check_choice(keyword: str, value: object, choices: Iterable[str]) -> None:
+def check_choice(keyword: str, value: object, choices: Collection[str]) -> None:
     if value not in choices:
         raise unknown_name(keyword, str(value), choices)
 

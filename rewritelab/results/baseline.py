@@ -75,7 +75,9 @@ def _program_key(result: Result) -> Key:
 
 def _matches(baseline: Document, run: Document) -> Iterable[list[int]]:
     """For each result of the baseline, the places of the same cell in the run."""
-    exact, by_program, vague = defaultdict(list), defaultdict(list), defaultdict(list)
+    exact: dict[Key, list[int]] = defaultdict(list)
+    vague: dict[Key, list[int]] = defaultdict(list)
+    by_program = defaultdict(list)
     for n, result in enumerate(run.results):
         by_program[_program_key(result)].append(n)
         (vague if _is_vague(result) else exact)[key_of(result)].append(n)

@@ -50,8 +50,8 @@ def junit_of(review: Review) -> bytes:
         suite.add(f"{kind}.run", check, "error", [problem], type="run", message=problem)
     for each in (root, element):
         each.set("time", f"{document.seconds:.3f}")
-        for count, tag in _COUNTS.items():
-            each.set(count, str(len(element.findall(f".//{tag}"))))
+        for count, counted in _COUNTS.items():
+            each.set(count, str(len(element.findall(f".//{counted}"))))
     indent(root)
     return b'<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(root, "unicode").encode() + b"\n"
 

@@ -4,7 +4,7 @@ import posixpath
 import shlex
 from functools import cache
 
-from rewritelab.cell_setup import LINKS
+from rewritelab.attacks.victims.linking import LINKS
 from rewritelab.isa.errors import LabError
 from rewritelab.results.document import Key, Result
 

@@ -42,7 +42,9 @@ def python(code, *arguments, **options):
 def test_the_manual_as_a_script_without_a_main_guard(tmp_path):
     shutil.copy(ADDER, tmp_path)
     (tmp_path / "script.py").write_text("\n".join(blocks("python.md", "python")))
-    done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True)
+    done = subprocess.run(
+        [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, check=False
+    )
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
     assert b"stack-smash" in (tmp_path / "report.html").read_bytes()
 

@@ -28,6 +28,7 @@ def project(tmp_path):
             cwd=tmp_path,
             env={name: value for name, value in os.environ.items() if "PYTEST" not in name},
             capture_output=True,
+            check=False,
             text=True,
         )
         assert done.returncode == status, done.stdout + done.stderr
