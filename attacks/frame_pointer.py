@@ -36,5 +36,4 @@ def pivot(attacker: Attacker, target: Cabinet, change: stack_steps.Change) -> No
 
     attacker.did("return", "`close` makes open_folder take its stack pointer from that, and return")
     target.close()
-    target.close()
-    target.quit()
+    target.leave_unasked(1)

@@ -4,6 +4,8 @@ Their driver compiles and links in one run, so that link-time defenses and their
 What stands in for a C library is compiled by the lab: it runs before any secret exists.
 """
 
+import re
+import shlex
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -30,6 +32,15 @@ _FLAGS = {
     DYNAMIC: (*HOSTED_FLAGS, "-pie", "-Wl,-z,now"),
 }
 _MACHINE = slice(18, 20)
+_MAY_HARDEN = re.compile(r"-f.*|-m(branch-protection|sign-return-address)=.*|-mshstk")
+_NEVER_HARDENS = re.compile(r"-f(use-ld=.*|fixed-.*|(no-)?omit-frame-pointer)")
+
+
+def without_hardening(command: str) -> str:
+    """The same compiler and target, with as little of a defense as its words let us take out."""
+    program, *words = shlex.split(command)
+    kept = [w for w in words if _NEVER_HARDENS.fullmatch(w) or not _MAY_HARDEN.fullmatch(w)]
+    return shlex.join([program, *kept, "-fno-stack-protector", "-fno-sanitize=all"])
 
 
 @dataclass(frozen=True)
@@ -61,6 +72,8 @@ class OutsideCompiler:
             inputs.append(outdir / f"support-{n}.o")
             inputs[-1].write_bytes(code)
         words = ["-fPIE", *_FLAGS[self.link], *header_flags(self.isa), *map(str, inputs)]
+        if "-fomit-frame-pointer" not in self.tool.command:
+            words.append("-fno-omit-frame-pointer")  # two attacks aim at it
         self.tool.run(
             self._values(outdir),
             [*words, "-o", str(output)],

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -23,7 +24,15 @@ from rewritelab.isa import Isa
 from rewritelab.isa.compiler import CompileError
 from rewritelab.isa.effects import semantics
 from rewritelab.isa.errors import LabError
-from rewritelab.oracles.attack import Cause, Outcome, Rewriter, error, judge_attack, run_control
+from rewritelab.oracles.attack import (
+    Cause,
+    Controls,
+    Outcome,
+    Rewriter,
+    error,
+    judge_attack,
+    run_control,
+)
 from rewritelab.oracles.attack_stage import Placed
 from rewritelab.rewriters import Spec
 from rewritelab.rewriters.bastion.options import BASTION
@@ -80,10 +89,7 @@ class Judge:
 
     def control(self, cell: Cell) -> Outcome:
         victim = self._undefended(cell)
-        if isinstance(victim, Outcome):
-            return victim
-        engine = find_engine(cell.engine)
-        return run_control(cell.attack, victim, engine, seed=cell.seed, sysroot=cell.setup.sysroot)
+        return victim if isinstance(victim, Outcome) else self._attack(cell, victim)
 
     def judge(self, cell: Cell, control: Outcome | None) -> Outcome:
         if obstacle := self._obstacle(cell):
@@ -91,7 +97,7 @@ class Judge:
         victim = self._undefended(cell)
         if isinstance(victim, Outcome):
             return victim
-        return judge_attack(
+        outcome = judge_attack(
             cell.attack,
             victim,
             self._defender(cell, cell.defense, "target"),
@@ -104,6 +110,27 @@ class Judge:
             copier=self._defender(cell, cell.defense.without_followers, "copied"),
             sysroot=cell.setup.sysroot,
         )
+        if outcome.verdict == "blocked" and cell.setup.cc and cell.setup.cc_control is None:
+            return self._doubt(cell, outcome) or outcome
+        return outcome
+
+    def _doubt(self, cell: Cell, blocked: Outcome) -> Outcome | None:
+        """Another compiler's code alone can make an attack miss, which is no defense."""
+        plain = self._products.get(cell, "victim")
+        if isinstance(plain, Placed):
+            cause = self._attack(cell, plain.program).cause
+            # A check in both builds is that of a compiler which hardens without being asked.
+            if cause.kind == "goal" or cause.kind == blocked.cause.kind == "check":
+                return None
+            problem = f"the attack fails too ({cause.detail})"
+        else:
+            problem = f"the victim was not built ({plain and plain.reason})"
+        detail = f"without the flags of --cc, {problem}; name a plain build with --cc-control"
+        return replace(error(detail), controls=Controls(False, True), steps=blocked.steps)
+
+    def _attack(self, cell: Cell, victim: Path) -> Outcome:
+        engine = find_engine(cell.engine)
+        return run_control(cell.attack, victim, engine, seed=cell.seed, sysroot=cell.setup.sysroot)
 
     def _obstacle(self, cell: Cell) -> str | None:
         if cell.setup.victim_link == DYNAMIC and _is_from_source(cell.defense):
@@ -113,7 +140,7 @@ class Judge:
         return next(reasons, None) or obstacle_of(cell)
 
     def _undefended(self, cell: Cell) -> Path | Outcome:
-        made = self._products.get(cell, "victim")
+        made = self._products.get(cell, "victim") if cell.setup.cc_control else None
         if isinstance(made, Missing):
             return error(f"the undefended victim was not built: {made.reason}")
         built = made.program if made else self._victims.get(_build_of(cell))

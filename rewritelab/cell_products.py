@@ -23,7 +23,7 @@ from rewritelab.isa.files import read_file, write_file
 from rewritelab.isa.sysroots import find_sysroot
 from rewritelab.oracles.attack_stage import Placed
 from rewritelab.oracles.attack_symbols import can_lend_symbols, lost_symbols
-from rewritelab.oracles.outside_compiler import OutsideCompiler
+from rewritelab.oracles.outside_compiler import OutsideCompiler, without_hardening
 from rewritelab.oracles.outside_rewriter import (
     Tool,
     ToolFailed,
@@ -110,7 +110,7 @@ def _roles(cell: Cell) -> list[Role]:
     except LabError:
         pass  # the judge meets it too, and reports it
     roles: list[Role] = ["target"] if cell.attack.blind else ["target", "copied"]
-    return roles if cell.setup.cc_control is None else [*roles, "victim"]
+    return roles if cell.setup.cc is None else [*roles, "victim"]
 
 
 def _check_tools(cell: Cell, folder: Path) -> None:
@@ -131,6 +131,8 @@ def _make(
 
     def tool(flag: str) -> Tool | None:
         command = setup.commands.get(flag)
+        if command is None and flag == "--cc-control" and setup.cc is not None:
+            command = without_hardening(setup.cc)
         if command is None:
             return None
         return Tool(command, flag, setup.tool_timeout, "--tool-timeout", stop)

@@ -26,6 +26,10 @@ class Cabinet(Notepad):
         """Makes open_folder return."""
         self._command(self._PROMPT, b"close\n")
 
+    def leave_unasked(self, folders: int) -> None:
+        """Waits for nothing, since a victim with a damaged frame may never prompt again."""
+        self._channel.send(b"close\n" * folders + b"quit\n")
+
 
 def _benign_dialogue(channel: Channel) -> bool:
     label = bytes(range(_LABEL_SIZE))
