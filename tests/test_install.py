@@ -2,12 +2,16 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import pytest
 
+from rewritelab.attacks import ATTACKS
 from rewritelab.isa import ISAS
+from rewritelab.isa.cache import cache_folder
 from tests.support.cache import ROOT
 from tests.support.plugins import PLUGINS, debians_musl
 
@@ -25,7 +29,9 @@ def install_and_run_the_matrix(requirement, folder):
     code = "import rewritelab.isa as isa; print(isa.__file__)"
     assert subprocess.check_output([python, "-c", code], **outside).startswith(str(folder))
     columns = ["--defense", "none", "--defense", "shadow-stack"]
-    command = [python.with_name("rewritelab"), "matrix", *columns, "--json", "-"]
+    # One attack on each victim, since their sources must all be installed.
+    rows = {attack.victim.name: f"--attack={name}" for name, attack in ATTACKS.items()}.values()
+    command = [python.with_name("rewritelab"), "matrix", *columns, *rows, "--json", "-"]
     results = json.loads(subprocess.check_output(command, **outside))["results"]
     seen = {(result["isa"], result["verdict"]) for result in results}
     assert seen >= {(isa.name, verdict) for isa in ISAS for verdict in ("succeeded", "blocked")}
@@ -42,6 +48,7 @@ def install_and_run_the_matrix(requirement, folder):
     costs = json.loads(subprocess.check_output(bench, **outside))["results"]
     assert max(cost["instructions"]["ratio"] for cost in costs) > 1
     build_plugins(python, outside)
+    check_the_example_project(python, folder)
 
 
 PLUGIN_BUILDS = """
@@ -64,6 +71,43 @@ def build_plugins(python, outside):
     flags = json.dumps({isa.name: debians_musl(isa) for isa in ISAS})
     command = [python, "-c", PLUGIN_BUILDS, PLUGINS / "steering_sabre.c", flags]
     subprocess.run(command, check=True, **outside)
+
+
+def check_the_example_project(python, folder):
+    project = shutil.copytree(ROOT / "docs/examples/rewriter", folder / "project")
+    uv("pip", "install", "--python", python, "--editable", project)
+    # musl is built once for each ISA, which takes a minute; the other tests have it already.
+    variables = {"PATH": f"{python.parent}:/bin", "REWRITELAB_CACHE": str(cache_folder())}
+    rewriter = (project / "nofree.py").read_text()
+
+    def check(*changes):
+        text = rewriter
+        for old, new in changes:
+            assert old in text
+            text = text.replace(old, new)
+        (project / "nofree.py").write_text(text)
+        shutil.rmtree(project / "__pycache__", ignore_errors=True)
+        code = subprocess.run(["./check"], cwd=project, env=variables, check=False).returncode
+        cases = [
+            (case.get("classname").split(".")[1], *(f"{e.tag}: {e.text}" for e in case))
+            for name in ("verify", "matrix")
+            for case in ElementTree.parse(project / f"build/{name}.xml").iter("testcase")
+        ]
+        assert len(cases) == 3 * len(ISAS)
+        failed = [case for case in cases if not case[1].startswith("system-out")]
+        return code, failed, (project / "build/matrix.html").read_text()
+
+    assert check()[:2] == (0, [])
+
+    code, failed, page = check(('"c0035fd6"', '"00000000"'))
+    assert (code, [case[0] for case in failed]) == (1, ["aarch64"] * 3)
+    assert all("SIGILL" in case[1] for case in failed)
+    assert "the defended victim does not work" in page
+
+    code, failed, page = check(('= "free"', '= "release"'))
+    assert (code, len(failed)) == (1, 3 * len(ISAS))
+    assert sum("succeeded" in case[1] for case in failed) == 2 * len(ISAS)
+    assert "calls through the freed reminder" in page
 
 
 def test_a_wheel(tmp_path):
