@@ -7,7 +7,8 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -17,6 +18,7 @@ Job = TypeVar("Job")
 Answer = TypeVar("Answer")
 
 _GRACE_SECONDS = 2
+_INTERRUPTIONS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,11 @@ def run_isolated(
                 reader, writer = context.Pipe(duplex=False)
                 arguments = (work, jobs[started], writer, folder.name)
                 process = context.Process(target=_serve, args=arguments)
-                process.start()
-                writer.close()
                 deadline = time.monotonic() + allowed(jobs[started])
-                running[reader] = _Worker(started, process, deadline)
+                with _interruptions_held():
+                    process.start()
+                    running[reader] = _Worker(started, process, deadline)
+                    writer.close()
                 started += 1
             soonest = min(worker.deadline for worker in running.values())
             ready = wait(list(running), min(max(0, soonest - time.monotonic()), 60))
@@ -72,7 +75,8 @@ def run_isolated(
                     answer = Lost(f"it did not finish within {allowed(jobs[worker.index]):g} s")
                 else:
                     continue
-                _stop(reader, running.pop(reader).process)
+                with _interruptions_held():
+                    _stop(reader, running.pop(reader).process)
                 yield worker.index, answer
     finally:
         for reader, worker in running.items():
@@ -80,11 +84,22 @@ def run_isolated(
         folder.cleanup()
 
 
+@contextmanager
+def _interruptions_held() -> Iterator[None]:
+    """Python drops an exception that is raised in a fork's hooks or in a finalizer."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTIONS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _serve(work: Callable[[Job], Answer], job: Job, writer: Connection, folder: str) -> None:
     tempfile.tempdir = folder
     # Unwinding is what ends the job's guests, which are in process groups of their own.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     signal.signal(signal.SIGINT, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _INTERRUPTIONS)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # victims are meant to crash
     answer: Answer | Lost
     try:

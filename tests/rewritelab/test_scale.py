@@ -95,7 +95,7 @@ def test_an_interruption_keeps_the_finished_cells(number, tmp_path):
         "import dataclasses, rewritelab.cli, rewritelab.cli.matrix as m; plan = m.plan_pairs\n"
         "def slowed(*a, **k):\n"
         "    first, second = plan(*a, **k)\n"
-        "    return [first, dataclasses.replace(second, trials=10_000)]\n"
+        "    return [first, dataclasses.replace(second, trials=1000)]\n"
         "m.plan_pairs = slowed\n"
         "rewritelab.cli.terminal._LOG_INTERVAL = 0\n"
         "rewritelab.cli.main()"
