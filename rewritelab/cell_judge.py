@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
+from rewritelab.attacks import VICTIMS
 from rewritelab.attacks.model import Victim
 from rewritelab.attacks.victims.linking import (
     DYNAMIC,
@@ -71,7 +72,7 @@ class Judge:
         wanted = list(dict.fromkeys(map(_build_of, cells)))
         with ThreadPoolExecutor(jobs) as pool:  # nearly all of the work is the compiler's
             try:
-                built = [pool.submit(cached_victim, *build) for build in wanted]
+                built = [pool.submit(_built, *build) for build in wanted]
                 chores = [pool.submit(_attempt, chore) for chore in _chores(cells)]
                 for isa in {cell.isa for cell in cells}:
                     isa.disassembler()
@@ -162,6 +163,16 @@ class Judge:
 
 def _untestable(obstacle: str) -> Outcome:
     return Outcome("untestable", Cause("capability", obstacle))
+
+
+def _built(victim: Victim, isa: Isa, link: str, sysroot: Path | None) -> Path | Outcome:
+    """Another package's victim that does not build costs only its own cells."""
+    try:
+        return cached_victim(victim, isa, link, sysroot)
+    except CompileError as failure:
+        if VICTIMS.get(victim.name) == victim:
+            raise
+        return error(f"the victim does not build: {failure}")
 
 
 def _build_of(cell: Cell) -> _Build:

@@ -72,12 +72,10 @@ class Products:
 
 
 def make_products(cells: Sequence[Cell], folder: Path, jobs: int | None = None) -> Products:
-    """A tool that cannot be started is bad input. Any other failure is left to its cells."""
+    """A tool's failure is left to its cells."""
     orders = {
         Order.of(cell, role): cell for cell in cells if cell.is_external for role in _roles(cell)
     }
-    for cell in orders.values():
-        _check_tools(cell, folder)
     stop = threading.Event()
 
     def make(n: int, order: Order) -> Placed | Missing:
@@ -113,9 +111,10 @@ def _roles(cell: Cell) -> list[Role]:
     return roles if cell.setup.cc is None else [*roles, "victim"]
 
 
-def _check_tools(cell: Cell, folder: Path) -> None:
-    values = target_values(cell.isa, find_sysroot(cell.isa, cell.setup.sysroot), folder)
-    for flag, command in cell.setup.commands.items():
+def check_tools(setup: Setup, isa: Isa) -> None:
+    """One that cannot be started is bad input."""
+    values = target_values(isa, find_sysroot(isa, setup.sysroot), Path())
+    for flag, command in setup.commands.items():
         Tool(command, flag).check(values)
 
 

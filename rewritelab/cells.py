@@ -11,6 +11,7 @@ from rewritelab.attacks.expectations import Expectation
 from rewritelab.cell import EXTERNAL_SPEC, Cell, CellResult, usual_trials
 from rewritelab.cell_judge import defender, make_products
 from rewritelab.cell_pool import judge_here
+from rewritelab.cell_products import check_tools
 from rewritelab.cell_setup import EXTERNAL, Setup
 from rewritelab.emu.engine import find_engine
 from rewritelab.extensions import expectation_for
@@ -78,6 +79,8 @@ def plan_pairs(
     spec_of = cache(partial(_column, setup))
     chosen = [(find_attack(name), spec_of(text)) for name, text in dict.fromkeys(pairs)]
     find_engine(engine)
+    for isa in chosen_isas if setup.has_tool else ():
+        check_tools(setup, isa)
     setups = [setup.for_cell(attack.name, str(spec)) for attack, spec in chosen]
     return [
         Cell(isa, attack, spec, engine, seed, trials or usual_trials(attack, spec), own)

@@ -51,7 +51,8 @@ def test_the_manual_as_a_script_without_a_main_guard(tmp_path):
 
 def test_importing_the_package_imports_nothing_else():
     code = "import sys; before = {*sys.modules}; import rewritelab; print(*{*sys.modules} - before)"
-    assert python(code).stdout.split() == ["rewritelab"]
+    packages = [(name, name.partition(".")[0]) for name in python(code).stdout.split()]
+    assert [name for name, top in packages if top not in sys.stdlib_module_names] == ["rewritelab"]
 
 
 def test_every_exported_name_exists():

@@ -78,11 +78,11 @@ def defense(body, name="mine"):
 
 
 def test_the_manual(site, tmp_path):
-    said = {}
+    said, variables = {}, {"PYTHONPATH": str(site), "COLUMNS": "200"}
     for line in blocks("extending.md", "sh")[0].splitlines()[1:]:
         words = shlex.split(line)[1:]
         words += ["--json=cells.json"] if words[0] == "matrix" else []
-        done = lab(*words, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)})
+        done = lab(*words, cwd=tmp_path, env=os.environ | variables)
         assert done.returncode == 0, done
         said[words[0]] = " ".join(done.stdout.decode().split())
     assert said["list"].count("(from lab-extras)") == 3

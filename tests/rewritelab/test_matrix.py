@@ -119,8 +119,8 @@ def one_cell():
 
 
 def test_an_expectation_never_makes_the_verdict(monkeypatch):
-    wrong = {("stack-smash", "none"): Expectation("blocked", "A wrong reason.", "nobody")}
-    monkeypatch.setattr(cells, "expectations", lambda: wrong)
+    wrong = Expectation("blocked", "A wrong reason.", "nobody")
+    monkeypatch.setattr(cells, "expectation_for", lambda attack, defense: wrong)
     results = cells.run_cells(one_cell())
     assert (results[0].outcome.verdict, cells.passed(results)) == ("succeeded", False)
     text = click.unstyle("\n".join(matrix_lines(results, 80)))

@@ -94,9 +94,10 @@ def test_stripping_is_no_defense():
 
 
 def test_an_attack_is_not_aimed_by_symbols_that_no_longer_fit(script):
-    tool = script(f'{REWRITELAB} rewrite --defense relocate -o "$2" "$1" && strip "$2"')
+    tool = script(f'{REWRITELAB} build --isa {HOST} --victim notepad -O0 -o "$2" && strip "$2"')
     [result] = matrix("--rewriter", tool + " {in} {out}", code=1)
     assert result["verdict"] == "error"
+    assert "keep the symbol table" in result["cause"]["detail"]
 
 
 def test_a_preloaded_library_reaches_the_defended_victim_alone(script, tmp_path):

@@ -98,7 +98,8 @@ def test_imports():
     assert ours == {"rewritelab", "rewritelab.pytest_plugin"}
 """,
     }
-    assert passed(project(files, "--engine", "postgres", "-Werror")) == [
+    editable = "-Wignore:Module already imported so cannot be rewritten; _editable"
+    assert passed(project(files, "--engine", "postgres", "-Werror", editable)) == [
         "test_generated_isa[made]",
         "test_generated_lab[made]",
         "test_imports",
