@@ -11,7 +11,6 @@ import pytest
 
 from rewritelab.attacks import ATTACKS
 from rewritelab.isa import ISAS
-from rewritelab.isa.cache import cache_folder
 from tests.support.cache import ROOT
 from tests.support.plugins import PLUGINS, debians_musl
 
@@ -76,8 +75,7 @@ def build_plugins(python, outside):
 def check_the_example_project(python, folder):
     project = shutil.copytree(ROOT / "docs/examples/rewriter", folder / "project")
     uv("pip", "install", "--python", python, "--editable", project)
-    # musl is built once for each ISA, which takes a minute; the other tests have it already.
-    variables = {"PATH": f"{python.parent}:/bin", "REWRITELAB_CACHE": str(cache_folder())}
+    variables = {"PATH": f"{python.parent}:/bin", "HOME": str(folder)}
     rewriter = (project / "nofree.py").read_text()
 
     def check(*changes):

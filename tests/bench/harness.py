@@ -3,6 +3,7 @@
 import argparse
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,6 +18,7 @@ __all__ = ["Spread", "ratio", "seconds"]
 class Sample(timing.Sample[bytes]):
     memory: int
     """The peak resident size of the largest process, in bytes."""
+    wall: float
 
 
 def measure(command, *, keep_output=True, **options):
@@ -27,9 +29,11 @@ def measure(command, *, keep_output=True, **options):
             "stdin": subprocess.DEVNULL,
             "stdout": output if keep_output else subprocess.DEVNULL,
         }
+        started = time.monotonic()
         sample = timing.timed(partial(subprocess.check_call, words, **streams, **options))
+        wall = time.monotonic() - started
         output.seek(0)
-        return Sample(sample.seconds, output.read(), int(peak.read()) << 10)
+        return Sample(sample.seconds, output.read(), int(peak.read()) << 10, wall)
 
 
 def take_turns(commands, rounds, **options):

@@ -10,7 +10,6 @@ from tests.bench.harness import (
     print_heading,
     print_row,
     ratio,
-    seconds,
     take_turns,
     verdict,
 )
@@ -33,6 +32,10 @@ print(json.dumps(tracemalloc.get_traced_memory()[0] * count // len(kept)))
 """
 
 
+def wall(samples):
+    return [sample.wall for sample in samples]
+
+
 def default_matrix(isas, *options):
     return [LAB, "matrix", *(f"--isa={isa}" for isa in isas), *options, "--json", "-"]
 
@@ -42,11 +45,11 @@ def jobs(options):
     measure(commands[2])  # fills the cache
     one, two = take_turns(commands, options.rounds).values()
     assert len({json.dumps(json.loads(run.output)["results"]) for run in one + two}) == 1
-    faster = ratio(seconds(one), seconds(two))
+    faster = ratio(wall(one), wall(two))
     print_heading(
         "The default matrix, warm; target: 1.7", "1 job, s", "2 jobs, s", "ratio", "target"
     )
-    print_row(seconds(one), seconds(two), faster, verdict(faster.median >= 1.7))
+    print_row(wall(one), wall(two), faster, verdict(faster.median >= 1.7))
 
 
 def size(options):
@@ -56,7 +59,7 @@ def size(options):
     for count in (1000, 10_000):
         run = measure([sys.executable, "-c", MANY_CELLS, options.isa[0], count])
         sizes = (f"{each / 2**20:.1f}" for each in (run.memory, json.loads(run.output)))
-        print_row(count, f"{run.seconds:.1f}", *sizes)
+        print_row(count, f"{run.wall:.1f}", *sizes)
 
 
 def engines(options):
@@ -73,9 +76,9 @@ def engines(options):
     }
     measure(commands["unicorn"])
     ours, theirs = take_turns(commands, options.rounds).values()
-    faster = ratio(seconds(theirs), seconds(ours))
+    faster = ratio(wall(theirs), wall(ours))
     print_heading("The same cells; target: 5", "unicorn, s", "qemu-user, s", "ratio", "target")
-    print_row(seconds(ours), seconds(theirs), faster, verdict(faster.median >= 5))
+    print_row(wall(ours), wall(theirs), faster, verdict(faster.median >= 5))
 
 
 def main():

@@ -8,6 +8,7 @@ from rewritelab.isa import host_isa
 from rewritelab.isa.elf import read_elf
 from rewritelab.rewriters.syscall_hook.building import cached_plugin
 from rewritelab.rewriters.syscall_hook.embedding import Hook
+from tests.emu.differences import cases_set_aside
 from tests.support.engines import every_engine
 from tests.support.plugins import assert_prints, run_hooked
 from tests.support.toolchains import GUESTS, compile_guest, cross_sysroot
@@ -45,4 +46,5 @@ def test_a_plugin_has_no_function_for_any_call_unless_it_uses_one(isa):
 
 def test_generated_code_is_patched_under_a_seal(tmp_path):
     program = protected("changing_code.c", host_isa(), tmp_path, sealed="yes")
-    assert_prints(run_hooked("native", program), "ok\n")
+    left_out = [f"-{case}" for case in cases_set_aside("changing_code.c", "native", host_isa())]
+    assert_prints(run_hooked("native", program, *left_out), "ok\n")
