@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from tests.bench.harness import (
+    Spread,
     measure,
     parse_options,
     print_heading,
@@ -33,7 +34,7 @@ print(json.dumps(tracemalloc.get_traced_memory()[0] * count // len(kept)))
 
 
 def wall(samples):
-    return [sample.wall for sample in samples]
+    return Spread(tuple(sample.wall for sample in samples))
 
 
 def default_matrix(isas, *options):
