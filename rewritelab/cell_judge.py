@@ -19,7 +19,7 @@ from rewritelab.attacks.victims.linking import (
     sources_of,
 )
 from rewritelab.cell import Cell
-from rewritelab.cell_products import Missing, Products, Role, make_products, obstacle_of
+from rewritelab.cell_products import Missing, Products, Role, obstacle_of
 from rewritelab.emu.engine import find_engine
 from rewritelab.isa import Isa
 from rewritelab.isa.compiler import CompileError
@@ -40,8 +40,6 @@ from rewritelab.rewriters.bastion.options import BASTION
 from rewritelab.rewriters.bastion.source import build_protected
 from rewritelab.rewriters.cache import cached_rewrite, rewriter_digest
 from rewritelab.rewriters.driver import warm_up
-
-__all__ = ["Judge", "Products", "defender", "make_products"]
 
 _Build: TypeAlias = tuple[Victim, Isa, str, Path | None]
 

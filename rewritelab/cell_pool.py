@@ -6,7 +6,8 @@ from contextlib import closing
 from typing import TypeAlias
 
 from rewritelab.cell import Cell
-from rewritelab.cell_judge import Judge, Products
+from rewritelab.cell_judge import Judge
+from rewritelab.cell_products import Products
 from rewritelab.oracles.attack import Outcome, error, limits_for
 from rewritelab.workers import Lost, all_cores, run_isolated
 

@@ -8,6 +8,8 @@ from rewritelab.isa.errors import BadInput, unknown_name
 
 EXTERNAL = "external"
 """The name of the column in which the user's tools stand."""
+REQUIRED = "--require-blocked"
+"""The source of an expectation that an `untestable` cell fails too."""
 TOOL_SECONDS = 120.0
 
 

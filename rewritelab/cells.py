@@ -9,10 +9,10 @@ from pathlib import Path
 from rewritelab.attacks import find_attack
 from rewritelab.attacks.expectations import Expectation
 from rewritelab.cell import EXTERNAL_SPEC, Cell, CellResult, usual_trials
-from rewritelab.cell_judge import defender, make_products
+from rewritelab.cell_judge import defender
 from rewritelab.cell_pool import judge_here
-from rewritelab.cell_products import check_tools
-from rewritelab.cell_setup import EXTERNAL, Setup
+from rewritelab.cell_products import check_tools, make_products
+from rewritelab.cell_setup import EXTERNAL, REQUIRED, Setup
 from rewritelab.emu.engine import find_engine
 from rewritelab.extensions import expectation_for
 from rewritelab.isa import ISAS, find_isa
@@ -126,7 +126,7 @@ def run_cells(
 
 def _expectation(cell: Cell) -> Expectation | None:
     if cell.is_required:
-        return Expectation("blocked", "This run requires it.", "--require-blocked")
+        return Expectation("blocked", "This run requires it.", REQUIRED)
     return expectation_for(cell.attack.name, cell.defense)
 
 

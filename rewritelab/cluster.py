@@ -14,8 +14,8 @@ from typing import Any
 
 from rewritelab.attacks import ATTACKS
 from rewritelab.cell import Cell
-from rewritelab.cell_judge import Products
 from rewritelab.cell_pool import Outcomes, judge_here, lost
+from rewritelab.cell_products import Products
 from rewritelab.cluster_task import Batch, pack_products, run_batch
 from rewritelab.isa.errors import BadInput, LabError
 from rewritelab.oracles.attack import Outcome

@@ -24,7 +24,7 @@ from rewritelab.isa.errors import LabError
 
 if TYPE_CHECKING:
     from rewritelab.cell import Cell
-    from rewritelab.cell_judge import Products
+    from rewritelab.cell_products import Products
 
 _LAYERS = ("isa", "emu", "rewriters", "attacks", "oracles")
 _OWNER = ".owner"

@@ -6,7 +6,7 @@ import click
 
 from rewritelab.cell_setup import EXTERNAL, Setup
 from rewritelab.cell_text import cell_lines
-from rewritelab.cells import passed, plan_pairs, run_cells
+from rewritelab.cells import plan_pairs, run_cells
 from rewritelab.cli import options, reporting
 from rewritelab.cli.output import complain
 from rewritelab.cli.reporting import Reports
@@ -63,8 +63,8 @@ def command(
         complain(problem)
     if reports.shows_text:
         show(cell_lines(result, text_width(), explain=explain))
-    held = reports.deliver(Document("attack", seed, [result.as_json()], time.monotonic() - started))
-    return 0 if held and passed([result]) else 1
+    document = Document("attack", seed, [result.as_json()], time.monotonic() - started)
+    return 0 if reports.publish(document).passed else 1
 
 
 def _column(defense: str | None, setup: Setup) -> str:

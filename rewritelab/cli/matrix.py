@@ -8,7 +8,7 @@ import click
 
 from rewritelab.attacks import ATTACKS
 from rewritelab.cell_text import closing_lines, matrix_lines
-from rewritelab.cells import Cell, CellResult, Setup, choose, passed, plan_pairs, run_cells
+from rewritelab.cells import Cell, CellResult, Setup, choose, plan_pairs, run_cells
 from rewritelab.cli import options, reporting
 from rewritelab.cli.output import complain
 from rewritelab.cli.reporting import Reports
@@ -113,11 +113,11 @@ def command(
         for result in results
     ]
     document = Document("matrix", seed, documents, time.monotonic() - started, part, interrupted)
-    held = reports.deliver(document, planned=[cell.key for cell in planned])
+    review = reports.publish(document, planned=[cell.key for cell in planned])
     if interrupted:
         complain(f"interrupted; kept the {len(results)} of {len(cells)} cells that had finished")
         raise KeyboardInterrupt
-    return 0 if held and passed(results) and not any(f.unexplained for f in findings) else 1
+    return 0 if review.passed else 1
 
 
 def _shard_of(cells: Sequence[Cell], index: int, count: int, *, by_column: bool) -> Shard:

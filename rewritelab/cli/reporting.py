@@ -51,16 +51,11 @@ class Reports:
         if self.baseline:
             self._earlier(self.baseline, command)
 
-    def deliver(self, document: Document, planned: Iterable[Key] = ()) -> bool:
-        """False if the results are worse than a baseline's.
+    def publish(self, document: Document, planned: Iterable[Key] = ()) -> Review:
+        """Writes the reports. The review that they show also decides the exit code.
 
         `planned` is the whole run, so that what is left to another shard has not vanished.
         """
-        comparison = self.publish(document, planned).document.baseline
-        return comparison is None or comparison.passed
-
-    def publish(self, document: Document, planned: Iterable[Key] = ()) -> Review:
-        """As `deliver`, but gives all that was found."""
         if self.baseline:
             earlier = self._earlier(self.baseline, document.command)
             comparison = compare(earlier, str(self.baseline), document, planned)

@@ -17,7 +17,6 @@ from rewritelab.cli.terminal import leave_on_signals
 from rewritelab.cli.verify_report import as_json, as_text
 from rewritelab.emu.guest import Limits
 from rewritelab.isa.errors import BadInput
-from rewritelab.oracles.verification import Verdict
 from rewritelab.results.document import Document
 from rewritelab.verify_job import VerifyJob, unescape_stdin
 
@@ -214,8 +213,8 @@ def _verify_program(
         click.echo("\n\n".join(map(as_text, results)))
     documents = [as_json(result, job) for result in results]
     document = Document("verify", job.seed, documents, time.monotonic() - started)
-    held = reports.deliver(document, planned=[reporting.key_of(each) for each in documents])
-    return 0 if held and all(result.verdict is Verdict.EQUIVALENT for result in results) else 1
+    review = reports.publish(document, planned=[reporting.key_of(each) for each in documents])
+    return 0 if review.passed else 1
 
 
 def _stdin(path: str | None, text: str | None, here: Path) -> bytes | Path:

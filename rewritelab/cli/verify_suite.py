@@ -42,11 +42,11 @@ def verify_suite(
     results = [each.result for each in finished]
     seconds = time.monotonic() - started
     document = Document("verify", overrides.seed, results, seconds, part, interrupted)
-    held = reports.deliver(document, planned=[key for case in planned for key in case.keys])
+    review = reports.publish(document, planned=[key for case in planned for key in case.keys])
     if interrupted:
         complain(f"interrupted; kept the {len(done)} of {len(cases)} cases that had finished")
         raise KeyboardInterrupt
-    return 0 if held and all(each.passed for each in finished) else 1
+    return 0 if review.passed else 1
 
 
 def summary_lines(finished: Sequence[Finished], width: int) -> Iterator[str]:

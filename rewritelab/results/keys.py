@@ -4,7 +4,7 @@ import posixpath
 import shlex
 from functools import cache
 
-from rewritelab.attacks.victims.linking import LINKS
+from rewritelab.attacks.victims.linking import FREESTANDING
 from rewritelab.isa.errors import LabError
 from rewritelab.results.document import Key, Result
 
@@ -26,7 +26,7 @@ def subject_of(result: Result) -> str:
 
 def attack_subject(attack: str, link: str | None) -> str:
     """A victim that is linked another way is another program."""
-    return attack if link in (None, LINKS[0]) else f"{attack} ({link})"
+    return attack if link in (None, FREESTANDING) else f"{attack} ({link})"
 
 
 def normalized(key: Key) -> Key:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from rewritelab.cell_setup import REQUIRED
 from rewritelab.results.document import Change, Document, Result
 from rewritelab.results.keys import subject_of
 
@@ -108,7 +109,9 @@ def _problems(result: Result) -> Iterator[str]:
         return
     if verdict == "error":
         yield "error, so there is no verdict"
-    elif verdict != "untestable" and result.get("expected") not in (None, verdict):
+    elif result.get("expected") not in (None, verdict) and (
+        verdict != "untestable" or (result.get("expectation") or {}).get("source") == REQUIRED
+    ):
         yield f"{verdict}, but expected {result['expected']}"
     for entry in paper_entries(result):
         if entry["agrees"] is False and entry["explanation"] is None:

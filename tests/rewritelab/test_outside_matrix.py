@@ -158,6 +158,14 @@ def test_a_compiler_for_another_isa_tests_nothing():
     assert endings(results) == [("untestable", "capability")]
 
 
+def test_a_required_cell_that_was_not_tested_is_red_in_the_reports_too(tmp_path):
+    words = ["--attack=stack-smash", "--require-blocked=stack-smash"]
+    words += ["--cc=gcc -fstack-protector-all", "--json=out.json", "--junit=out.xml"]
+    assert lab("matrix", *words, cwd=tmp_path).returncode == 1
+    assert (tmp_path / "out.xml").read_text().count("<error ") == len(ISAS) - 1
+    assert lab("merge", "out.json", cwd=tmp_path).returncode == 1
+
+
 @pytest.mark.parametrize(
     ("words", "said"),
     [

@@ -192,7 +192,7 @@ def test_a_baseline_gives_way_only_to_a_whole_run_that_passed(lab):
 
     def deliver(*results, **fields):
         reports = Reports("./old.json", baseline=path)
-        return reports.deliver(document(*results, **fields), map(key_of, THREE))
+        return reports.publish(document(*results, **fields), map(key_of, THREE)).passed
 
     assert not deliver(*THREE[:2])
     deliver(*THREE, cell("stack-smash", "error"))

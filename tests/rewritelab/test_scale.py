@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rewritelab import cells, cluster_task
-from rewritelab.cell_judge import make_products
+from rewritelab.cell_products import make_products
 from rewritelab.isa.errors import LabError
 from rewritelab.results.shards import choose_shard
 from tests.support.commands import REWRITELAB, assert_one_line_error, lab
