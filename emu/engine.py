@@ -39,6 +39,8 @@ class Engine(ABC):
     name: str
     records_calls = False
     """Whether it honors `Guest.recording`."""
+    serves_gdb = False
+    """Whether it honors `Guest.debugger`."""
 
     @property
     def contains_guest(self) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from rewritelab.emu.record import Record, Site
+from rewritelab.emu.snapshot import Snapshots
 
 FIXED_ENVIRONMENT: Mapping[str, str] = {
     "PATH": "/usr/local/bin:/usr/bin:/bin",
@@ -92,6 +93,10 @@ class Guest:
     """On the emulator: the clock and the random bytes change only once in 4,096 readings."""
     mapping_gap: int = 0
     """On the emulator: mappings begin this many bytes lower."""
+    snapshots: bool = False
+    """On the emulator: picture the stack that input lands in, and code that changes."""
+    debugger: int | None = None
+    """On the emulator: a listening socket. The guest does not start until gdb has called on it."""
 
     @property
     def argv(self) -> tuple[str, ...]:
@@ -186,3 +191,4 @@ class Observation:
     record: Record | None = field(default=None, repr=False)
     draws: Mapping[str, int] = field(default_factory=dict)
     """How often the clock and each stream of random bytes were drawn on, where that is known."""
+    snapshots: Snapshots | None = field(default=None, repr=False)

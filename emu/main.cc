@@ -8,6 +8,7 @@
 
 #include "emu/calls/manual.h"
 #include "emu/cpu/cpu.h"
+#include "emu/debug/debugger.h"
 #include "emu/kernel/host_signals.h"
 #include "emu/kernel/lifetime.h"
 #include "emu/kernel/loader.h"
@@ -66,6 +67,7 @@ void start_program(Thread& first) {
     kernel.limit_reached("the memory limit of " +
                          std::to_string(kernel.options.memory_limit >> 20) + " MiB was reached");
   }
+  if (kernel.debugger) kernel.debugger->at_end();
   write_results(results, kernel);
   _exit(0);  // taking Unicorn apart would only cost time
 }

@@ -25,6 +25,7 @@ from rewritelab.emu.guest import (
     Unrunnable,
 )
 from rewritelab.emu.record import Record, Site, Tally
+from rewritelab.emu.snapshot import Input, Mapping, Picture, Piece, Snapshots
 from rewritelab.isa import Isa
 from rewritelab.isa.errors import BadInput, LabError
 
@@ -72,12 +73,25 @@ def _options(guest: Guest, isa: Isa, descriptors: tuple[int, ...]) -> dict[str, 
         "relays": [field for extent in recording.relays for field in extent],
         "unrecorded_apart": sorted(recording.left_out_apart),
         "callers_of": [] if recording.callers_of is None else [recording.callers_of],
+        "snapshots": [int(guest.snapshots)],
+        "debugging": _debugging(guest.debugger, isa),
         "memory_limit": [min(limits.memory, _LARGEST)],
         "output_limit": [min(limits.output, _LARGEST)],
         "thread_limit": [min(limits.processes, _LARGEST)],
         "open_file_limit": [min(limits.open_files, 1 << 20)],
         "mapping_limit": [min(limits.mappings, 1 << 32)],
     }
+
+
+def _debugging(listener: int | None, isa: Isa) -> Iterator[_Field]:
+    if listener is None:
+        return
+    from rewritelab.isa.gdb_target import target_of
+
+    target = target_of(isa)
+    yield from (listener, target.xml)
+    for register in target.registers:
+        yield from (target.unicorn_number(register), register.bits // 8)
 
 
 def _pack(*fields: _Field) -> bytes:
@@ -117,6 +131,20 @@ def _tallies(records: list[list[bytes]]) -> Iterator[Tally]:
         name, program, known_as, module, offset, memory, sender, at = map(os.fsdecode, fields)
         site, sent_by = Site(module, int(offset)), Site(sender, int(at)) if sender else None
         yield Tally(int(calls), name, program, known_as, site, memory, sent_by)
+
+
+def _snapshots(records: dict[str, list[list[bytes]]]) -> Snapshots:
+    def picture(name: bytes) -> Picture:
+        mappings = (
+            Mapping(int(start), int(end), runs == b"1", Site(os.fsdecode(module), int(offset)))
+            for owner, start, end, runs, module, offset in records["mapping"]
+            if owner == name
+        )
+        pieces = (Piece(int(at), data) for owner, at, data in records["piece"] if owner == name)
+        return Picture(tuple(mappings), tuple(pieces))
+
+    inputs = (Input(int(address), before, after) for address, before, after in records["input"])
+    return Snapshots(picture(b"stack"), tuple(inputs), picture(b"before"), picture(b"after"))
 
 
 def _observe(guest: Guest, results: IO[bytes], returncode: int) -> Observation:
@@ -169,12 +197,14 @@ def _observe(guest: Guest, results: IO[bytes], returncode: int) -> Observation:
         unrunnable=tuple(Unrunnable(*map(os.fsdecode, each)) for each in records["unrunnable"]),
         record=record if guest.recording else None,
         draws={source.decode(): int(count) for source, count in records["draws"]},
+        snapshots=_snapshots(records) if guest.snapshots else None,
     )
 
 
 class UnicornEngine(Engine):
     name = "unicorn"
     records_calls = True
+    serves_gdb = True
 
     def obstacle(self, isa: Isa) -> str | None:
         if emulator_path() is None or not _folders("unicorn"):
@@ -197,7 +227,7 @@ class UnicornEngine(Engine):
                 cast(Path, emulator_path()),
                 ("rewritelab-linux", *map(str, own)),
                 environment,
-                own,
+                own if guest.debugger is None else (*own, guest.debugger),
                 lambda returncode: _observe(guest, results, returncode),
             )
 

@@ -112,6 +112,22 @@ void Cpu::follow_trails(const std::vector<Options::Extent>& extents) {
   check(uc_hook_add(engine_, &hook, UC_HOOK_BLOCK, reinterpret_cast<void*>(on_block), this, 1, 0));
 }
 
+void Cpu::stop_before(std::function<bool(uint64_t)> question) {
+  stops_before_ = std::move(question);
+  // Translated code calls a lone hook directly, so the return address tells Unicorn where it is.
+  const uc_cb_hookcode_t on_code = [](uc_engine*, uint64_t address, uint32_t, void* data) {
+    auto& self = *static_cast<Cpu*>(data);
+    try {
+      if (!self.stops_before_(address)) return;
+    } catch (...) {
+      self.exception_ = std::current_exception();
+    }
+    self.end_slice(reinterpret_cast<uintptr_t>(__builtin_return_address(0)));
+  };
+  uc_hook hook = 0;
+  check(uc_hook_add(engine_, &hook, UC_HOOK_CODE, reinterpret_cast<void*>(on_code), this, 1, 0));
+}
+
 void Cpu::save(SavedRegisters& registers) const {
   uc_context_save(engine_, registers.context);
   if (const int name = model().register_outside_context)

@@ -59,6 +59,8 @@ class Cpu final : public MemoryCaches, public isa::Surroundings {
   void follow_trails(const std::vector<Options::Extent>& extents);
   Trail* trail = nullptr;
   std::unique_ptr<Relays> relays;  // null until then
+  // From now on asks before each instruction, by its address, whether to stop. It is slow.
+  void stop_before(std::function<bool(uint64_t)> question);
 
   // For a host signal handler. If Unicorn failed while translating, this does not return, and the
   // guest gets SIGILL at the instruction to blame.
@@ -104,6 +106,7 @@ class Cpu final : public MemoryCaches, public isa::Surroundings {
   AddressSpace* memory_ = nullptr;
   uint64_t memory_identity_ = 0;
 
+  std::function<bool(uint64_t)> stops_before_;
   Stop stop_ = Stop::none;
   int interrupt_ = 0;
   uint64_t failed_address_ = 0;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "emu/calls/snapshots.h"
 #include "emu/cpu/cpu.h"
 #include "emu/kernel/outcome.h"
 #include "emu/kernel/signals.h"
@@ -38,6 +39,7 @@ void Dispatcher::begin(Thread& thread) {
   Cpu::charge(kBlocksPerCall);
   if (tracer_) tracer_->enter(thread);
   if (recorder_) recorder_->enter(thread);
+  if (kernel_.snapshots) kernel_.snapshots->enter(thread);
   postponed_ = call.row != nullptr && call.row->needs_stopped_cpu;
   if (!postponed_) serve(thread);
   if (postponed_ || kernel_.attention || thread.wait || thread.mask_to_restore ||
@@ -84,6 +86,7 @@ void Dispatcher::resume(Thread& thread) {
 void Dispatcher::finish(Thread& thread, Result result) {
   if (tracer_) tracer_->leave(thread, result);
   if (recorder_) recorder_->leave(thread, result);
+  if (kernel_.snapshots) kernel_.snapshots->leave(thread, result);
   thread.call.kept.reset();
   thread.futex.bits = 0;
   thread.awaited = 0;

@@ -46,6 +46,12 @@ void adopt_host_signals(Thread& first) {
   sigprocmask(SIG_SETMASK, &inherited, nullptr);
 }
 
+bool host_asks_to_end() {
+  constexpr SignalSet kEnding =
+      signal_bit(SIGHUP) | signal_bit(SIGINT) | signal_bit(SIGQUIT) | signal_bit(SIGTERM);
+  return ((for_first_process | for_whole_group) & kEnding) != 0;
+}
+
 void forward_host_signals(Kernel& kernel) {
   if (for_first_process == 0 && for_whole_group == 0) return;
   const SignalSet direct = for_first_process.exchange(0);

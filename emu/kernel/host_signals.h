@@ -12,6 +12,8 @@ void note_host_signal(int number, const siginfo_t* info);
 
 // Starts catching them. The thread inherits our mask and the signals that we ignore.
 void adopt_host_signals(Thread& first);
+// Whether one has arrived by which people end a program.
+bool host_asks_to_end();
 // Passes on those that have arrived.
 void forward_host_signals(Kernel& kernel);
 

@@ -1,6 +1,8 @@
 #include "emu/kernel/kernel.h"
 
+#include "emu/calls/snapshots.h"
 #include "emu/cpu/cpu.h"
+#include "emu/debug/debugger.h"
 #include "emu/files/calls.h"
 #include "emu/kernel/outcome.h"
 #include "emu/kernel/random.h"
@@ -21,6 +23,8 @@ Kernel::Kernel(Options options, const isa::Machine& machine)
   mount_kernel_folders(*this);
   if (this->options.callers_of) cpu->follow_calls();
   if (!this->options.relays.empty()) cpu->follow_trails(this->options.relays);
+  if (this->options.snapshots) snapshots = std::make_unique<Snapshots>();
+  if (this->options.debugging) debugger = std::make_unique<Debugger>(*this);
 }
 
 Kernel::~Kernel() = default;

@@ -9,8 +9,10 @@
 namespace rewritelab::emu {
 
 class Cpu;
+class Debugger;
 class PageCache;
 class Profile;
+class Snapshots;
 struct Outcome;
 
 constexpr uint32_t kGuestUser = 1000;  // also the group
@@ -45,6 +47,8 @@ class Kernel {
   std::unique_ptr<Profile> profile;  // null unless asked for
   std::unique_ptr<Cpu> cpu;
   std::unique_ptr<Outcome> outcome;
+  std::unique_ptr<Snapshots> snapshots;  // null unless asked for
+  std::unique_ptr<Debugger> debugger;    // likewise
   std::map<int, std::unique_ptr<Process>> processes;
   std::vector<std::unique_ptr<Thread>> threads;  // some may have `exited`
   // Programs that ran lately. Keeping their pages keeps their translated code for the next exec.

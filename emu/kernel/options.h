@@ -39,6 +39,17 @@ struct Options {
   std::vector<Extent> relays;
   // Follow function calls, to give the callers of a death and of the recorded call of this index.
   std::optional<uint64_t> callers_of;
+  bool snapshots = false;
+  struct Debugging {
+    struct Register {
+      int name;  // Unicorn's; 0 for one that reads as zero and ignores writes
+      size_t size;
+    };
+    int listener;                     // a socket on which gdb will call
+    std::string description;          // its target.xml
+    std::vector<Register> registers;  // in that order
+  };
+  std::optional<Debugging> debugging;
   uint64_t memory_limit = uint64_t{2} << 30;
   uint64_t output_limit = 256 << 20;
   uint64_t thread_limit = 1024;

@@ -3,6 +3,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "emu/calls/snapshots.h"
 #include "emu/cpu/profile.h"
 #include "emu/kernel/outcome.h"
 
@@ -47,6 +48,33 @@ std::vector<Options::Extent> extents(const std::vector<std::string>& fields) {
   for (size_t i = 0; i + 2 < fields.size(); i += 3)
     found.push_back({fields[i], std::stoull(fields[i + 1]), std::stoull(fields[i + 2])});
   return found;
+}
+
+std::optional<Options::Debugging> debugging(const std::vector<std::string>& fields) {
+  if (fields.empty()) return std::nullopt;
+  Options::Debugging wanted{std::stoi(fields.at(0)), fields.at(1), {}};
+  for (size_t i = 2; i + 1 < fields.size(); i += 2)
+    wanted.registers.push_back({std::stoi(fields[i]), std::stoull(fields[i + 1])});
+  return wanted;
+}
+
+void write_picture(int descriptor, std::string_view name, const Snapshots::Picture& picture) {
+  for (const auto& [start, end, executable, origin] : picture.mappings) {
+    write_record(descriptor, {"mapping", name, to_string(start), to_string(end),
+                              executable ? "1" : "0", origin.module, to_string(origin.offset)});
+  }
+  for (const auto& [address, bytes] : picture.pieces)
+    write_record(descriptor, {"piece", name, to_string(address), text(bytes)});
+}
+
+void write_snapshots(int descriptor, const Snapshots& snapshots) {
+  if (snapshots.layouts.size() == 2) {
+    write_picture(descriptor, "before", snapshots.layouts[0]);
+    write_picture(descriptor, "after", snapshots.layouts[1]);
+  }
+  write_picture(descriptor, "stack", snapshots.stack);
+  for (const auto& [address, before, after] : snapshots.writes)
+    write_record(descriptor, {"input", to_string(address), text(before), text(after)});
 }
 
 void write_surroundings(int descriptor, std::string_view kind, const Surroundings& around) {
@@ -125,6 +153,8 @@ Options read_options(int descriptor) {
   options.apart = extents(records.at("apart"));
   options.relays = extents(records.at("relays"));
   if (!records.at("callers_of").empty()) options.callers_of = number("callers_of");
+  options.snapshots = number("snapshots") != 0;
+  options.debugging = debugging(records.at("debugging"));
   return options;
 }
 
@@ -154,6 +184,7 @@ void write_results(int descriptor, Kernel& kernel) {
   kernel.recent_programs.clear();
   write_outcome(descriptor, *kernel.outcome);
   write_record(descriptor, {"draws", "clock", to_string(kernel.clock.draws())});
+  if (kernel.snapshots) write_snapshots(descriptor, *kernel.snapshots);
   const FileReport files = kernel.files.report();
   for (const FileChange& change : files.changes) {
     write_record(descriptor,

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "emu/cpu/cpu.h"
+#include "emu/debug/debugger.h"
 #include "emu/files/read_ahead.h"
 #include "emu/kernel/host_signals.h"
 #include "emu/kernel/lifetime.h"
@@ -42,7 +43,10 @@ Scheduler::Scheduler(Kernel& kernel)
 void Scheduler::run(Thread& first) {
   const std::weak_ptr<OpenFile> output = watch(first, 1);
   const std::weak_ptr<OpenFile> errors = watch(first, 2);
+  Debugger* debugger = kernel_.debugger.get();
+  if (debugger != nullptr) debugger->at_start(first);
   while (!kernel_.finished) {
+    if (debugger != nullptr) debugger->between_turns();
     if (kernel_.outcome->wait_status && output.expired() && errors.expired()) return;
     forward_host_signals(kernel_);
     fire_timers(kernel_);
@@ -57,7 +61,7 @@ void Scheduler::run(Thread& first) {
 
 bool Scheduler::can_run(Thread& thread) {
   if (thread.process.pending.set & signal_bit(SIGKILL)) return true;
-  if (thread.process.stopped) return false;
+  if (thread.process.stopped || (kernel_.debugger && kernel_.debugger->holds(thread))) return false;
   if (!thread.wait) return true;
   if (thread.wait->on_signal != OnSignal::keep_waiting && deliverable(thread) != 0) return true;
   if ((thread.pending.set | thread.process.pending.set) & thread.awaited) return true;
@@ -103,6 +107,10 @@ void Scheduler::take_turn(Thread& thread) {
   const std::optional<isa::Fault> fault = cpu.run(left);
   const int64_t pace = kNanosecondsPerBlock[kernel_.options.schedule % kNanosecondsPerBlock.size()];
   kernel_.clock.add_work((slice - left) * pace);
+  if (Debugger* debugger = kernel_.debugger.get()) {
+    debugger->after_turn(thread);
+    if (fault && !debugger->passes(thread, fault->signal)) return;
+  }
   if (fault) return deliver_fault(thread, *fault);
   dispatcher_.serve_postponed(thread);
   if (thread.wait) return give_host_a_moment(thread);
@@ -128,7 +136,7 @@ void Scheduler::idle() {
   constexpr int64_t kLongestNap = 100 * kMillisecond;
   Clock& clock = kernel_.clock;
   Deadline next = next_timer(kernel_);
-  bool outsider_may_help = false;
+  bool outsider_may_help = kernel_.debugger && kernel_.debugger->is_attached();
   kernel_.files.forget_host_waits();
   for (const auto& thread : kernel_.threads) {
     if (can_run(*thread)) return;

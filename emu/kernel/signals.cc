@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "emu/cpu/cpu.h"
+#include "emu/debug/debugger.h"
 #include "emu/kernel/kernel.h"
 #include "emu/kernel/lifetime.h"
 #include "emu/kernel/outcome.h"
@@ -186,7 +187,7 @@ const SignalAction* next_handler(Thread& thread) {
     if (signal_bit(number) & kStopping) {
       process.stopped = true;
       tell_parent(thread.kernel, process, W_STOPCODE(number));
-    } else {
+    } else if (!thread.kernel.debugger || thread.kernel.debugger->passes(thread, number)) {
       die(thread, number, describe_sender(thread, info));
     }
   }

@@ -16,6 +16,7 @@ _EXAMPLES = """\b
 Examples:
   rewritelab run ./busybox sha256sum notes.txt
   rewritelab run --trace --timeout 5 ./program argument
+  rewritelab run --gdb 1234 ./program
   rewritelab run --writable . ./busybox gzip notes.txt
   rewritelab run --engine qemu --sysroot ./riscv ./riscv/usr/bin/lua5.4 -v
 
@@ -44,6 +45,13 @@ def _limit(field: str, metavar: str, meaning: str) -> Callable[[_Command], _Comm
     help="Virtual time (default) is repeatable and sleeps for free; real time is the host's.",
 )
 @click.option("--trace", is_flag=True, help="Print each system call to stderr.")
+@click.option(
+    "--gdb",
+    "gdb_port",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    help="Wait for gdb on this port of 127.0.0.1; 0 takes any that is free.",
+)
 @options.readable
 @click.option(
     "--writable",

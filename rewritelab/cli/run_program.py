@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ def run_program(
     variables: Mapping[str, str] | None = None,
     limit_streams: bool = False,
     json_path: str | None = None,
+    gdb_port: int | None = None,
     **settings: Any,
 ) -> int:
     """Gives the exit code. `settings` are fields of Guest."""
@@ -38,12 +40,14 @@ def run_program(
     )
     if json_path is not None and json_path != STDOUT:
         check_output(Path(json_path), [Path(program), guest.program])
-    observation = run_in_foreground(
-        chosen,
-        replace(guest, sysroot=find_sysroot(elf.isa, guest.sysroot)),
-        stdout=2 if json_path == STDOUT else 1,
-        limit_streams=limit_streams,
-    )
+    guest = replace(guest, sysroot=find_sysroot(elf.isa, guest.sysroot))
+    with ExitStack() as cleanup:
+        if gdb_port is not None:
+            from rewritelab.cli.run_gdb import awaiting_gdb
+
+            guest = cleanup.enter_context(awaiting_gdb(chosen, guest, gdb_port))
+        stdout = 2 if json_path == STDOUT else 1
+        observation = run_in_foreground(chosen, guest, stdout=stdout, limit_streams=limit_streams)
     for remark in remarks(program, elf.isa, observation):
         complain(remark)
     if json_path is not None:
