@@ -8,7 +8,7 @@ import os
 import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NoReturn, TypeAlias, cast
 
@@ -32,6 +32,7 @@ from rewritelab.isa.files import read_file, write_file
 from rewritelab.oracles.attack_endings import FAULTS, check_message, describe, worker_deaths
 from rewritelab.oracles.attack_stage import Placed, Stage, VictimRun, derive_seed
 from rewritelab.oracles.attack_symbols import with_symbols_of
+from rewritelab.oracles.pictures import Pictures, pictures_of
 
 Verdict: TypeAlias = Literal["succeeded", "blocked", "untestable", "error"]
 Rewriter: TypeAlias = Callable[[Path, Path], object]
@@ -96,6 +97,8 @@ class Outcome:
     """How many it spent in that trial."""
     output: Output = Output()
     """Of the target in that trial, or of the benign dialogue that failed."""
+    pictures: Pictures = field(default_factory=Pictures)
+    """Of the target in that trial, on an engine that can take them."""
 
 
 class _Withheld:
@@ -312,7 +315,7 @@ def _attempt(
     def connect() -> Channel:
         if targets:
             raise AttackBroken("a trial has one target")
-        targets.append(cleanup.enter_context(stage.run(target, seed)))
+        targets.append(cleanup.enter_context(stage.run(target, seed, snapshots=True)))
         return targets[0].channel
 
     steps: list[Step] = []
@@ -340,7 +343,10 @@ def _attempt(
             outcome = error(f"the victim could not be run: {failure}")
     failed_step = steps[-1].name if steps and outcome.verdict == "blocked" else None
     outcome = replace(outcome, steps=tuple(steps), failed_step=failed_step, probes=probes.spent)
-    return replace(outcome, output=Output.of(ending, target.program)) if ending else outcome
+    if ending is None:
+        return outcome
+    pictures = pictures_of(ending.snapshots, target.program)
+    return replace(outcome, output=Output.of(ending, target.program), pictures=pictures)
 
 
 def _own_file(attack: Attack, copy: Placed) -> ElfFile:

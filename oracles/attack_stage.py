@@ -96,7 +96,9 @@ class Stage:
         return Relay(*self._numbers[1:])
 
     @contextmanager
-    def run(self, program: Path | Placed, seed: int) -> Iterator[VictimRun]:
+    def run(
+        self, program: Path | Placed, seed: int, *, snapshots: bool = False
+    ) -> Iterator[VictimRun]:
         placed = program if isinstance(program, Placed) else Placed(program)
         program = placed.program
         supervisor, source, sink = self._numbers
@@ -114,6 +116,7 @@ class Stage:
                 writable=(folder,) if folder else (),
                 seed=seed,
                 limits=self._limits,
+                snapshots=snapshots,
             )
             watched = {
                 Goal.HAND_OVER: (_listen(supervisor, cleanup), held),

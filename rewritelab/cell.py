@@ -94,6 +94,7 @@ class CellResult:
             "rewriter": self.cell.setup.rewriter,
             "cc": self.cell.setup.cc,
             "output": asdict(self.outcome.output),
+            "pictures": asdict(self.outcome.pictures),
         }
 
 

@@ -11,27 +11,11 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from rewritelab.isa import host_isa
-from rewritelab.results.reading import schema_text
 from tests.support.cache import ROOT
 from tests.support.commands import REWRITELAB, lab, natively
 from tests.support.debian import busybox
 from tests.support.results import RELEASED, load
-
-SCHEMA = json.loads(schema_text())
-
-
-def closed(schema):
-    """Users' copies allow new fields. This one finds those that the schema has left out."""
-    if not isinstance(schema, dict):
-        return schema
-    strict = {"additionalProperties": False} if "properties" in schema and "type" in schema else {}
-    return {key: closed(value) for key, value in schema.items()} | strict
-
-
-def assert_described(data):
-    assert data["results"]
-    Draft202012Validator(closed(SCHEMA)).validate(data)
-    assert not Draft202012Validator(SCHEMA).is_valid(data | {"results": [{}]})
+from tests.support.schema import SCHEMA, assert_described
 
 
 def shell(command, **variables):

@@ -1,6 +1,7 @@
 """The HTML report in a real browser, and the README's picture."""
 
 import os
+import re
 import runpy
 import shutil
 from itertools import product
@@ -169,3 +170,23 @@ def test_the_readme_shows_the_expected_matrix():
     planned[-1] = planned[-1] | {"verdict": "error"}
     *_, last = expected
     assert drawn(picture(grids_of(review_of(document(*planned))))) == expected | {last: "error"}
+
+
+def test_a_real_cell_draws_its_stack_and_its_layouts(show, isa):
+    plan = cells.plan([isa.name], ["stack-smash"], ["rerandomize:trigger=io"])
+    [result] = (each.as_json() for each in cells.run_cells(plan))
+    page = show(document(result))
+    page.click(".cell")
+    rows = page.locator(".stack .written").all_inner_texts()
+    assert '"AAAAAAAA"' in rows[-1]
+    assert re.fullmatch(r"\d+\tserve\+0x\w+\thand_over", rows[0])
+    moves = result["pictures"]["layout"]
+    assert {"serve", "edit_note", "hand_over"} <= {move["function"] for move in moves}
+    assert page.locator(".layout path").count() == len(moves)
+    orders = (sorted(moves, key=lambda move: move[side]) for side in ("before", "after"))
+    assert next(orders) != next(orders)
+
+
+def test_nothing_is_drawn_that_did_not_happen(isa):
+    [result] = cells.run_cells(cells.plan([isa.name], ["function-reuse"], ["fine-aslr"]))
+    assert result.as_json()["pictures"] == {"stack": (), "layout": ()}
