@@ -88,12 +88,35 @@ class Assembler {
   void note_stack_depth(int32_t depth) { stack_notes_.push_back({here(), depth}); }
   std::vector<StackNote> take_stack_notes() { return std::move(stack_notes_); }
 
+  // What the code from here on is for, in words for a reader. None are kept unless asked for.
+  enum class Role : uint8_t { kCopied, kAdjusted, kAdded, kSeldom, kOutside };
+  struct Remark {
+    Label label;
+    Role role;
+    uint64_t original;  // the instruction at which it stands
+    const char* text;
+  };
+  void keep_remarks() { remarks_.push_back({here(), Role::kOutside, 0, ""}); }
+  void remark(Role role, uint64_t original, const char* text = "") {
+    if (!remarks_.empty()) remarks_.push_back({here(), role, original, text});
+  }
+  // For code that is added at the same instruction as the last.
+  void remark(const char* text) {
+    if (!remarks_.empty() && remarks_.back().role != Role::kOutside)
+      remark(Role::kAdded, remarks_.back().original, text);
+  }
+  const std::vector<Remark>& remarks() const { return remarks_; }
+
   // Code that seldom runs. Whoever takes it emits it out of the way.
   struct Aside {
     std::function<void(Assembler&)> emit;
-    bool stationary = false;  // it leaves its own address on the stack
+    bool stationary = false;   // it leaves its own address on the stack
+    const char* purpose = "";  // the remark on the code that it belongs to
   };
-  void set_aside(Aside code) { asides_.push_back(std::move(code)); }
+  void set_aside(Aside code) {
+    if (!remarks_.empty()) code.purpose = remarks_.back().text;
+    asides_.push_back(std::move(code));
+  }
   std::vector<Aside> take_asides() { return std::move(asides_); }
 
   // Lays the code out at `base` and returns it. Throws Refusal if a link cannot reach.
@@ -136,6 +159,7 @@ class Assembler {
   std::vector<bool> padded_;
   std::vector<StackNote> stack_notes_;
   std::vector<Aside> asides_;
+  std::vector<Remark> remarks_;
   std::vector<std::pair<uint32_t, Unit>> units_;  // each from a link on; empty if nothing may move
   std::vector<Unit> label_units_;
   std::vector<Fixup> fixups_;

@@ -8,6 +8,16 @@ def relocate(
     room_for_hook: bool = False,
     /,
 ) -> bytes: ...
+def explain(
+    data: bytes,
+    layers: list[tuple[str, dict[str, str]]],
+    spec: str,
+    search_path: bytes,
+    room_for_hook: bool,
+    begin: int,
+    end: int,
+    /,
+) -> tuple[bytes, list[tuple[int, int, int, int, str]]]: ...
 def with_aslr(data: bytes, spec: str, stacked: bool, /) -> bytes: ...
 def with_hook(
     data: bytes,

@@ -39,14 +39,40 @@ nb::object rewritten(const nb::bytes& data, const Rewriter& rewriter) {
   return file;
 }
 
-nb::object relocate(const nb::bytes& data,
-                    const std::vector<std::pair<std::string, Options>>& named,
-                    const std::string& spec, const nb::bytes& search_path, bool room_for_hook) {
+using Layers = std::vector<std::pair<std::string, Options>>;
+
+Request request_for(const Layers& named, const std::string& spec, const nb::bytes& search_path,
+                    bool room_for_hook) {
   Request request{.spec = spec,
                   .search_path = {search_path.c_str(), search_path.size()},
                   .spare_segments = room_for_hook ? kHookSegments : 0};
   for (const auto& [defense, options] : named) request.layers.push_back({defense, options});
+  return request;
+}
+
+nb::object relocate(const nb::bytes& data, const Layers& named, const std::string& spec,
+                    const nb::bytes& search_path, bool room_for_hook) {
+  const Request request = request_for(named, spec, search_path, room_for_hook);
   return rewritten(data, [&](const isa::Elf& elf) { return rewrite(elf, request); });
+}
+
+// The same file, and the explanations of what stands at the original addresses `begin` to `end`.
+// Each has the bounds of its code, and then the other fields of an Explanation.
+nb::tuple explain(const nb::bytes& data, const Layers& named, const std::string& spec,
+                  const nb::bytes& search_path, bool room_for_hook, uint64_t begin, uint64_t end) {
+  std::vector<Explanation> all;
+  Request request = request_for(named, spec, search_path, room_for_hook);
+  request.explanations = &all;
+  const nb::object file =
+      rewritten(data, [&](const isa::Elf& elf) { return rewrite(elf, request); });
+  nb::list wanted;
+  for (size_t n = 0; n + 1 < all.size(); ++n) {
+    const auto& [address, role, original, text] = all[n];
+    if (role == isa::Assembler::Role::kOutside || original < begin || original > end) continue;
+    wanted.append(
+        nb::make_tuple(address, all[n + 1].address, static_cast<int>(role), original, text));
+  }
+  return nb::make_tuple(file, wanted);
 }
 
 nb::object with_aslr(const nb::bytes& data, const std::string& spec, bool stacked) {
@@ -145,6 +171,7 @@ nb::tuple call_graph(const nb::bytes& data) {
 NB_MODULE(_engine, module) {
   translate_errors();
   module.def("relocate", relocate, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg() = false);
+  module.def("explain", explain);
   module.def("frame_opinions", frame_opinions);
   module.def("with_aslr", with_aslr);
   module.def("with_hook", with_hook);

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from rewritelab.isa.description import Isa
 from rewritelab.isa.elf import ElfFile, parse_elf, read_elf
@@ -47,6 +48,34 @@ def rewrite(program: Path, defense: str, output: Path, *, sysroot: Path | None =
         return write(leader_of(spec), output, "$ORIGIN")
     check_replaceable(folder_for(output), [elf], _is_refused)
     return write_variants(spec, output, write)
+
+
+class Explanation(NamedTuple):
+    """What a stretch of new code is for: see isa::Assembler::Remark."""
+
+    begin: int
+    end: int
+    role: int
+    original: int
+    text: str
+
+
+def explain(elf: ElfFile, spec: Spec, originals: range) -> tuple[bytes, list[Explanation]]:
+    """The file once its functions have moved, and the new code that stands at those addresses."""
+    spec = leader_of(spec)
+    if read_manifest(elf):
+        raise BadInput(f"{elf.path}: is rewritten already; name the original")
+    if not (passes := _passes(spec)):
+        return elf.data, []
+    is_program = bool(elf.interpreter) or bool(elf.entry and not elf.needed)
+    has_libraries = not is_program or Path(elf.interpreter or "").name.startswith("ld-linux")
+    search_path = os.fsencode(_LIBRARY_SEARCH_PATH) if has_libraries else b""
+    has_hook = is_program and any(layer.defense.hooks_calls for layer in spec.layers)
+    with naming(elf.path):
+        data, found = _engine.explain(
+            elf.data, passes, spec.canonical, search_path, has_hook, originals.start, originals.stop
+        )
+    return data, [Explanation(*fields) for fields in found]
 
 
 def warm_up(spec: Spec, isa: Isa) -> None:

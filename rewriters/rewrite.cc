@@ -73,6 +73,7 @@ class Engine {
       RuntimeImage::Part code = runtime_.code();
       code.bytes.resize(align_up(code.bytes.size(), 16));
       Mover mover(plan, passes_, frames_);
+      if (request_.explanations != nullptr) mover.keep_explanations();
       const isa::Elf& elf = module_.listing.elf;
       const uint64_t next =
           request_.is_dynamic() ? runtime_.address_of("finish_starting") : elf.header().e_entry;
@@ -81,6 +82,7 @@ class Engine {
       write_trampolines(plan, mover, file);
       if (!plan.is_settled()) continue;
 
+      if (request_.explanations != nullptr) *request_.explanations = mover.explanations();
       add_segments(file, plan, mover, std::move(code));
       if (request_.is_dynamic()) {
         add_linkage(elf, module_.listing.architecture,

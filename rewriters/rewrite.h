@@ -3,6 +3,7 @@
 
 #include "isa/elf_writer.h"
 #include "rewriters/pass.h"
+#include "rewriters/relocation/mover.h"
 
 namespace rewritelab::rewriters {
 
@@ -11,6 +12,8 @@ struct Request {
   std::string spec;           // how the manifest names the layers
   std::string search_path;    // for the module's libraries; empty for a static program
   size_t spare_segments = 0;  // program headers that a later step will add
+  // If not null, it gets what each part of the new code is for.
+  std::vector<Explanation>* explanations = nullptr;
 
   bool is_dynamic() const { return !search_path.empty(); }
 };

@@ -46,8 +46,10 @@ class Checks final : public Pass {
   void before(Index index, isa::Label after, isa::Assembler& out) const override {
     const auto& [context, coverage, slot, word, on_mismatch] = *shared_;
     if (coverage.role(index) == Coverage::kExit) {
+      out.remark("canary: stops the program if the canary has changed, and takes it off the stack");
       slot.check_and_pop(shared_->guard(index), context.free.before(index), out);
     } else if (coverage.role(index) == Coverage::kCrossing) {
+      out.remark("canary: stands in for the next instruction, and reaches across the canary");
       out.bytes(slot.reach_across(context.module.listing.decode(index)));
       out.jump(after);
     }
@@ -74,6 +76,7 @@ class Blocks final : public Pass {
   }
   void at_entry(Index index, isa::Assembler& out) const override {
     if (!coverage_.is_entry(index)) return;
+    out.remark("canary: puts the secret value between the locals and the return address");
     shared_->slot.push(shared_->guard(index), context_.free.before(index), out);
   }
 

@@ -120,6 +120,7 @@ class EntryCheck final : public Pass {
     }
     // Where it leads, the analysis of temporaries could not follow.
     const isa::Temporaries free = switches_stack(index) ? 0 : context_.free.before(index);
+    out.remark("entry check: stops the program unless this branch may reach its target");
     context_.hooks().check_target(listing_.decode(index), check, free, out);
   }
 

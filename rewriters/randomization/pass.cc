@@ -38,11 +38,13 @@ class LayoutPass final : public Pass {
   }
 
   void before(Index index, isa::Label, isa::Assembler& out) const override {
+    out.remark("re-randomization: tells the runtime that this thread is in no body, and may sleep");
     context_.call_runtime(frees_own_stack(listing_, index) ? "unmap_and_exit" : "enter_system_call",
                           out);
   }
 
   void after_syscall(Index, isa::Assembler& out) const override {
+    out.remark("re-randomization: lets the runtime change the layout, or catch up with a change");
     context_.call_runtime("leave_system_call", out);
   }
 

@@ -7,8 +7,11 @@
 namespace rewritelab::rewriters {
 namespace {
 
+using Role = isa::Assembler::Role;
+
 constexpr auto kNoLabel = static_cast<isa::Label>(UINT32_MAX);
 constexpr uint32_t kFunctionAlignment = 16;
+constexpr const char* kRestores = "restores the register that a far jump to here had to borrow";
 
 }  // namespace
 
@@ -43,6 +46,7 @@ Bytes Mover::assemble(uint64_t base, uint64_t next) {
   bodies_end_ = start_part();
   if (placement.scatters) emit_starter(next);
   emit_asides(stubs_);
+  out_.remark(Role::kOutside, 0);
   emit_hops();
   map_.note(out_, MAP_ORIGINAL, listing_.image_base());
   Bytes code = out_.finish(base);
@@ -85,7 +89,8 @@ isa::Target Mover::target_of(const Function& from, Index index, uint64_t address
   return {entering ? door.entering : door.plain, door.scratch};
 }
 
-void Mover::note_inserted(uint64_t original) {
+void Mover::note_inserted(uint64_t original, const char* purpose) {
+  out_.remark(Role::kAdded, original, purpose);
   map_.note(out_, MAP_INSERTED, original);
   copying_ = false;
 }
@@ -98,6 +103,7 @@ void Mover::set_depth(int32_t depth) {
 
 void Mover::emit_starter(uint64_t next) {
   map_.note(out_, MAP_JUMP, next);
+  out_.remark(Role::kOutside, 0);
   starter_ = out_.here();
   encoder_.accept_indirect_branches(out_);
   for (const auto& pass : passes_) pass->at_start(out_);
@@ -107,9 +113,10 @@ void Mover::emit_starter(uint64_t next) {
 // Emitting one may add more.
 void Mover::emit_asides(std::vector<Aside>& asides) {
   while (!asides.empty()) {
-    for (const auto& [original, emit, depth] : std::exchange(asides, {})) {
+    for (const auto& [original, emit, depth, purpose] : std::exchange(asides, {})) {
       set_depth(depth);
       note_inserted(original);
+      out_.remark(Role::kSeldom, original, purpose);
       emit(out_);
       set_depth(0);
     }
@@ -157,6 +164,7 @@ void Mover::emit_function(const Function& function) {
   emit_side_doors(function);
   emit_asides(asides_);
   end = out_.here();
+  out_.remark(Role::kOutside, 0);
 }
 
 // Ends where the slot's own code must follow.
@@ -164,7 +172,7 @@ void Mover::emit_door(Index index, bool entering) {
   const Door& door = doors_.at(index);
   const isa::Label label = entering ? door.entering : door.plain;
   if (label == body(index)) return;
-  note_inserted(listing_.address(index));
+  note_inserted(listing_.address(index), kRestores);
   needs_pad(door) ? bind_padded(label) : out_.bind(label);
   if (!entering || !plan_.has(index, Plan::kEntryHooks)) return;
   for (const auto& pass : passes_) {
@@ -179,6 +187,7 @@ void Mover::emit_side_doors(const Function& function) {
     const Door& door = doors_.at(index);
     const auto emit = [&](bool entering) {
       emit_door(index, entering);
+      out_.remark("a way in from elsewhere: goes on at this instruction's copy");
       out_.jump(body(index));
     };
     if (index != function.begin && door.entering != body(index)) emit(true);
@@ -191,7 +200,7 @@ void Mover::emit_slot(const Function& function, Index index) {
   const uint64_t address = listing_.address(index);
   // Padding is made anew, so that loops stay aligned.
   if (index > function.begin && listing_[index - 1].has(kPadding) && slot.has(kBranchTarget)) {
-    note_inserted(address);
+    note_inserted(address, "padding, so that the loop stays aligned");
     out_.align(std::min<uint64_t>(address & -address, kFunctionAlignment));
   }
   if (bodies_[index] != kNoLabel) out_.bind(bodies_[index]);
@@ -212,12 +221,16 @@ void Mover::emit_slot(const Function& function, Index index) {
 
   const bool dropped = slot.has(kPadding) && slot.flow == Flow::kNext;
   if (plan_.has(index, Plan::kStays)) {
-    note_inserted(address);
+    note_inserted(address, isa::is_call(slot.flow)
+                               ? "goes to the call in its old place, so that the return address "
+                                 "is one that the program knows"
+                               : "goes to the instruction in its old place");
     out_.jump({address, plan_.scratch_for_unmoved(index)});
   } else if (dropped || slot.pc_relative || slot.flow == Flow::kIndirectCall ||
              slot.flow == Flow::kIndirectJump) {
     const Instruction instruction = listing_.decode(index);
     note_inserted(address);
+    out_.remark(Role::kAdjusted, address);
     const bool entering =
         slot.flow == Flow::kCall || (frames_.roles[index] & Frames::kEntersFunction) != 0;
     isa::Target target = isa::has_target(slot.flow)
@@ -227,6 +240,7 @@ void Mover::emit_slot(const Function& function, Index index) {
     if (!dropped) encoder_.relocate(instruction, target, out_);
   } else {
     if (!copying_) map_.note(out_, MAP_COPY, address);
+    out_.remark(Role::kCopied, address);
     out_.bytes(listing_.bytes(index));
     copying_ = slot.flow == Flow::kNext || slot.flow == Flow::kSyscall;
   }
@@ -250,9 +264,9 @@ void Mover::emit_hooks(Index index, isa::Label after) {
 }
 
 void Mover::keep_asides(Index index) {
-  for (auto& [emit, stationary] : out_.take_asides()) {
+  for (auto& [emit, stationary, purpose] : out_.take_asides()) {
     (stationary ? stubs_ : asides_)
-        .push_back({listing_.address(index), std::move(emit), map_.depth()});
+        .push_back({listing_.address(index), std::move(emit), map_.depth(), purpose});
   }
 }
 
@@ -260,13 +274,16 @@ void Mover::keep_asides(Index index) {
 // own address in a register.
 void Mover::send_to_stub(Index index) {
   const isa::Label stub = out_.new_label(), back = out_.new_label();
-  note_inserted(listing_.address(index));
+  note_inserted(listing_.address(index),
+                "goes to a stub that never moves, where the system call is made");
   out_.jump(stub);
-  note_inserted(listing_.end(index));
+  note_inserted(listing_.end(index), kRestores);
   bind_padded(back);
   stubs_.push_back({listing_.address(index), [=, this](isa::Assembler& out) {
+                      out.remark(kRestores);
                       bind_padded(stub);
                       emit_syscall(index);
+                      out.remark("goes back to the body, wherever that is by now");
                       out.jump(back);
                     }});
 }
@@ -275,6 +292,7 @@ void Mover::emit_syscall(Index index) {
   const isa::Label after = out_.new_label();
   emit_hooks(index, after);
   map_.note(out_, MAP_COPY, listing_.address(index));
+  out_.remark(Role::kCopied, listing_.address(index));
   out_.bytes(listing_.bytes(index));
   map_.note(out_, MAP_JUMP, listing_.end(index));
   for (const auto& pass : passes_) {
@@ -289,6 +307,7 @@ isa::Label Mover::detour(Index branch, isa::Label after, isa::Target target) {
   asides_.emplace_back(listing_.address(branch), [=, this](isa::Assembler& out) {
     out.bind(taken);
     emit_hooks(branch, after);
+    out.remark("goes on to the branch's own target");
     out.jump(target);
   });
   return taken;
@@ -298,9 +317,16 @@ isa::Label Mover::detour(Index branch, isa::Label after, isa::Target target) {
 void Mover::emit_continuation(const Function& function, Index index) {
   const Index next = listing_.next(index);
   if (function.holds(next) && plan_.has(next, Plan::kMoves)) return;
-  note_inserted(listing_.end(index));
+  note_inserted(listing_.end(index), "goes on with what followed in the original");
   out_.jump(target_of(function, next, listing_.end(index),
                       (frames_.roles[index] & Frames::kFallsIntoEntry) != 0));
+}
+
+std::vector<Explanation> Mover::explanations() const {
+  std::vector<Explanation> all;
+  for (const auto& [label, role, original, text] : out_.remarks())
+    all.push_back({out_.address_of(label), role, original, text});
+  return all;
 }
 
 Range Mover::moved_range(const Function& function) const {

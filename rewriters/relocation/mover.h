@@ -9,9 +9,19 @@
 
 namespace rewritelab::rewriters {
 
+// An isa::Assembler::Remark once it has an address. It covers the code up to the next one.
+struct Explanation {
+  uint64_t address;
+  isa::Assembler::Role role;
+  uint64_t original;
+  const char* text;
+};
+
 class Mover {
  public:
   Mover(const Plan& plan, const Passes& passes, const Frames& frames);
+
+  void keep_explanations() { out_.keep_remarks(); }
 
   // The code has a starter, which starts the passes' runtimes and goes on at `next`.
   Bytes assemble(uint64_t base, uint64_t next);
@@ -30,6 +40,7 @@ class Mover {
     isa::Unit unit;
   };
   Arrival arrival(Index pin) const;
+  std::vector<Explanation> explanations() const;
   std::vector<isa::Fixup>& fixups() { return fixups_; }
   AddressMap& address_map() { return map_; }
   Bytes finish_address_map() { return map_.finish(out_); }
@@ -46,6 +57,7 @@ class Mover {
     uint64_t original;
     std::function<void(isa::Assembler&)> emit;
     int32_t depth = 0;
+    const char* purpose = "";
   };
 
   void make_doors();
@@ -64,7 +76,7 @@ class Mover {
   void keep_asides(Index index);
   isa::Label detour(Index branch, isa::Label after, isa::Target target);
   void emit_continuation(const Function& function, Index index);
-  void note_inserted(uint64_t original);
+  void note_inserted(uint64_t original, const char* purpose = "");
   void set_depth(int32_t depth);
 
   isa::Label body(Index index);

@@ -38,6 +38,7 @@ class ShadowStack final : public Pass {
     return false;
   }
   void at_entry(Index index, isa::Assembler& out) const override {
+    out.remark("shadow stack: copies the return address to the shadow stack");
     context_.hooks().copy_return_address(mirror_, context_.free.before(index), out);
   }
 
@@ -49,8 +50,10 @@ class ShadowStack final : public Pass {
     const isa::Mirror mirror{mirror_.pointer, clears(exit)};
     const isa::Temporaries free = context_.free.before(index);
     if (context_.policy.shadow.overwrites) {
+      out.remark("shadow stack: replaces the return address by its copy");
       context_.hooks().restore_return_address(exit, mirror, free, out);
     } else {
+      out.remark("shadow stack: stops the program unless the return address equals its copy");
       context_.hooks().compare_return_address(exit, mirror, on_mismatch_, free, out);
     }
   }

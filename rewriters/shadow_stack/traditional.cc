@@ -74,6 +74,7 @@ class TraditionalStack final : public Pass {
     const Slot& slot = listing_[index];
     const bool is_called =
         slot.has(kCalled) || (function.described && slot.has(kStart) && slot.has(kAddressTaken));
+    out.remark("shadow stack: pushes the return address, the stack pointer and the function's tag");
     code_.emit({0, tag_of(function), context_.free.before(index), is_called, {}}, runtime_, out);
   }
 
@@ -84,6 +85,7 @@ class TraditionalStack final : public Pass {
   }
 
   void before(Index index, isa::Label, isa::Assembler& out) const override {
+    out.remark("shadow stack: tells the runtime of a thread or a stack that begins or ends");
     if (listing_[index].flow == Flow::kSyscall) return before_call(index, out);
     if (changes_thread_[index]) return context_.call_runtime("compact_part", out);
     if (has_role(index, Frames::kSwitchesStack)) {
@@ -96,6 +98,7 @@ class TraditionalStack final : public Pass {
     if (!family.is_guessed && !family.is_untidy && family.entries == 1 && !misses_switches_) {
       operation |= COMPACT_TIDY;
     }
+    out.remark(purpose_of(operation));
     code_.emit(
         {operation, tag_of(function), context_.free.before(index), false, listing_.decode(index)},
         runtime_, out);
@@ -106,6 +109,14 @@ class TraditionalStack final : public Pass {
   }
 
  private:
+  static const char* purpose_of(uint32_t operation) {
+    if (operation & COMPACT_CHECKS)
+      return "shadow stack: stops the program unless the return address equals this frame's entry";
+    if (operation & COMPACT_RESTORES)
+      return "shadow stack: replaces the return address by this frame's entry";
+    return "shadow stack: pops this frame's entry";
+  }
+
   bool has_role(Index index, unsigned any) const {
     return (context_.frames.roles[index] & any) != 0;
   }

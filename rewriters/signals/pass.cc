@@ -29,6 +29,7 @@ class SignalPass final : public Pass {
   }
 
   void before(Index index, isa::Label after, isa::Assembler& out) const override {
+    out.remark("hands a change of signal handlers or masks to the runtime, which hides moved code");
     for (const StandIn& stand_in : stand_ins_) {
       if (!may_be(index, stand_in)) continue;
       const isa::Label other = out.new_label();
