@@ -1,0 +1,1 @@
+"""The teaching labs, and their checker."""

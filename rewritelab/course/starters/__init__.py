@@ -1,0 +1,1 @@
+"""What `course start` copies to solution.py or plugin.c."""
