@@ -33,6 +33,8 @@ class Launch:
     """Those that the process needs for itself."""
     observe: Callable[[int], Observation] = plain_ending
     """From the process's return code to what happened, the streams aside."""
+    can_fork: bool = False
+    """Whether a fork server can stand in for it. Its last two `descriptors` are then its words."""
 
 
 class Engine(ABC):

@@ -1,6 +1,7 @@
 // The emulator as a process: `rewritelab-linux OPTIONS RESULTS`, where both are descriptors of
 // files of records. Its streams are the guest's, so it never prints a word of its own but the
-// trace. `rewritelab-linux --system-calls` prints the page of the manual that lists them.
+// trace. `rewritelab-linux --system-calls` prints the page of the manual that lists them, and
+// `rewritelab-linux --serve SOCKET` is a fork server.
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@
 #include "emu/calls/manual.h"
 #include "emu/cpu/cpu.h"
 #include "emu/debug/debugger.h"
+#include "emu/kernel/fork_server.h"
 #include "emu/kernel/host_signals.h"
 #include "emu/kernel/lifetime.h"
 #include "emu/kernel/loader.h"
@@ -86,9 +88,12 @@ int main(int count, char** words) {
       return 2;
     }
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    results = std::stoi(words[2]);
+    const Records records = std::string_view(words[1]) == "--serve"
+                                ? serve_forks(std::stoi(words[2]))
+                                : Records{std::stoi(words[1]), std::stoi(words[2])};
+    results = records.results;
     catch_crashes();
-    run(read_options(std::stoi(words[1])));
+    run(read_options(records.options));
   } catch (const rewritelab::BadInput& error) {
     give_up("refusal", error.what());
   } catch (const std::exception& error) {

@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import Self
 
 from rewritelab.emu.engine import Engine
+from rewritelab.emu.fork_server import Forked, current_server
 from rewritelab.emu.guest import Guest, Observation
 from rewritelab.emu.process_tree import ProcessTree
 from rewritelab.emu.program import prepare
@@ -72,10 +73,14 @@ class Session:
 
     def _start(
         self, guest: Guest, descriptors: tuple[int, ...], stdout: int, merge_stderr: bool
-    ) -> subprocess.Popen[bytes]:
+    ) -> subprocess.Popen[bytes] | Forked:
+        server = current_server() if self._launch.can_fork else None
+        streams = (descriptors, stdout, merge_stderr)
         tries = 0
         while True:
             try:
+                if server and (forked := server.start(self._launch, guest.directory, *streams)):
+                    return forked
                 return subprocess.Popen(
                     self._launch.argv,
                     executable=self._launch.executable,
@@ -222,8 +227,9 @@ class Session:
             return
         if self._tree:
             self._tree.members()  # while parents live, children in other sessions can be traced
-        with suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+        for kill in (os.killpg, os.kill):  # one that was just forked has no group yet
+            with suppress(ProcessLookupError):
+                kill(self._process.pid, signal.SIGKILL)
         if self._tree:
             self._tree.kill()
 

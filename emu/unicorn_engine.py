@@ -227,8 +227,9 @@ class UnicornEngine(Engine):
                 cast(Path, emulator_path()),
                 ("rewritelab-linux", *map(str, own)),
                 environment,
-                own if guest.debugger is None else (*own, guest.debugger),
+                own if guest.debugger is None else (guest.debugger, *own),
                 lambda returncode: _observe(guest, results, returncode),
+                can_fork=True,
             )
 
 
