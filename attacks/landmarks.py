@@ -47,12 +47,14 @@ def landmark(code: Code, image: Image, gadget: int) -> Landmark | None:
         )
     mask = _steady_bytes(code, gadget, function.body.stop)
     pattern = _word(code, gadget) & mask
-    earlier = range(start, gadget, code.isa.instruction_alignment)
-    if (
-        gadget < start
-        or mask.bit_count() < 8 * _FEWEST_BYTES
-        or any(_word(code, address) & mask == pattern for address in earlier)
-    ):
+    size = mask.bit_count() // 8
+    if gadget < start or size < _FEWEST_BYTES:
+        return None
+    body, wanted = code.bytes_at(start, gadget - start + size), pattern.to_bytes(size, "little")
+    first = body.find(wanted)
+    while first > 0 and first % code.isa.instruction_alignment:
+        first = body.find(wanted, first + 1)
+    if 0 <= first < gadget - start:
         return None
     return Landmark(function.name, function.place.start - image.base, hops, mask, pattern)
 

@@ -238,7 +238,8 @@ class Machine:
             return None
         if isinstance(address, int) and address in self.secrets:
             return _apply("zext", self.secrets[address], size * 8)
-        stores = {self.stored.get(_beside(address, n)) for n in range(size)}
+        places = range(size if self.stored else 1)
+        stores = {self.stored.get(_beside(address, n)) for n in places}
         if len(stores) > 1:
             return None
         if store := stores.pop():

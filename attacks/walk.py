@@ -7,9 +7,12 @@ counted as a guess: whether the check holds is for the run to show.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache, lru_cache
+from threading import Lock
 
 from rewritelab.attacks.anatomy import has_hook, runtime_of
 from rewritelab.attacks.symbolic import Fault, Machine, Slot
+from rewritelab.isa.description import Isa
 from rewritelab.isa.effects import (
     Assign,
     Effect,
@@ -26,6 +29,21 @@ from rewritelab.isa.elf import ElfFile
 
 LONGEST_INSTRUCTION = 16
 _MOST_IN_DETOUR = 4
+_MOST_REMEMBERED = 1 << 14
+
+
+@cache
+def _decoder(isa: Isa) -> Callable[[bytes, int], tuple[Instruction, list[Effect]] | None]:
+    """Cell after cell reads much the same code. Nobody may change the effects that it gets."""
+    disassembler, effects, lock = isa.disassembler(), semantics(isa), Lock()
+
+    @lru_cache(maxsize=_MOST_REMEMBERED)
+    def decode(window: bytes, address: int) -> tuple[Instruction, list[Effect]] | None:
+        with lock:  # Capstone's handle is for one thread at a time
+            found = [Instruction(*each) for each in disassembler.disasm_lite(window, address, 1)]
+        return (found[0], effects(found[0])) if found else None
+
+    return decode
 
 
 class Code:
@@ -41,8 +59,7 @@ class Code:
         """Return addresses lie in here, even where the calls have moved."""
         self._is_hooked = has_hook(elf)
         self._identity = (self.isa.name, *self._pieces)
-        self._disassembler = elf.isa.disassembler()
-        self._effects = semantics(elf.isa)
+        self._decoder = _decoder(elf.isa)
         self._decoded: dict[int, tuple[Instruction, list[Effect]] | None] = {}
 
     def __eq__(self, other: object) -> bool:
@@ -81,10 +98,7 @@ class Code:
         return []
 
     def decode(self, window: bytes, address: int) -> tuple[Instruction, list[Effect]] | None:
-        for fields in self._disassembler.disasm_lite(window, address, 1) if window else ():
-            instruction = Instruction(*fields)
-            return instruction, self._effects(instruction)
-        return None
+        return self._decoder(window[:LONGEST_INSTRUCTION], address) if window else None
 
     def _decode(self, address: int) -> tuple[Instruction, list[Effect]] | None:
         return self.decode(self.bytes_at(address, LONGEST_INSTRUCTION), address)

@@ -3,13 +3,16 @@
 import hashlib
 import os
 import tempfile
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
 from rewritelab.isa.errors import BadInput
 
 _PACKAGE = Path(__file__).parents[1]
-_SOURCES = (".py", ".c", ".h", ".S", ".inc", ".ld", ".toml")
+_GUEST_SOURCES = (".c", ".h", ".S", ".inc", ".ld")
+_SOURCES = (*_GUEST_SOURCES, ".py", ".toml")
+_GUEST_LAYERS = ("isa", "emu", "rewriters", "attacks", "bench")
 
 
 def cache_folder(name: str) -> Path:
@@ -30,12 +33,25 @@ def _temporary_cache() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="rewritelab-")
 
 
-@cache
 def sources_digest(*layers: str) -> str:
     """Of those folders' files. A version number alone would miss a checkout's edits."""
+    return _digest(layers, _SOURCES)
+
+
+def guest_sources_digest(paths: Iterable[Path]) -> str | None:
+    """Of all that these files can include, if they are all the lab's own."""
+    homes = [(_PACKAGE / layer).resolve() for layer in _GUEST_LAYERS]
+    is_own = all(any(map(path.resolve().is_relative_to, homes)) for path in paths)
+    return _digest(_GUEST_LAYERS, _GUEST_SOURCES) if is_own else None
+
+
+@cache
+def _digest(layers: tuple[str, ...], suffixes: tuple[str, ...]) -> str:
     digest = hashlib.sha256()
     for layer in layers:
-        for path in sorted((_PACKAGE / layer).rglob("*")):
-            if path.suffix in _SOURCES:
-                digest.update(hashlib.sha256(path.name.encode() + path.read_bytes()).digest())
+        for folder, inner, names in os.walk(_PACKAGE / layer):
+            inner[:] = sorted(name for name in inner if name != "__pycache__")
+            for name in sorted(name for name in names if name.endswith(suffixes)):
+                with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                    digest.update(hashlib.sha256(name.encode() + file.read()).digest())
     return digest.hexdigest()

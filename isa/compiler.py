@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from rewritelab.isa.cache import cache_folder
+from rewritelab.isa.cache import cache_folder, guest_sources_digest
 from rewritelab.isa.description import Isa
 from rewritelab.isa.elf import ElfFile, parse_elf
 from rewritelab.isa.errors import BadInput, LabError
@@ -25,6 +25,7 @@ from rewritelab.isa.files import read_file, write_file
 _HERE = Path(__file__).parent
 _SUFFIXES = (".c", ".S", ".s")
 _SECONDS = 900
+_PLAIN_FLAGS = ("-g", "-fno-builtin")
 _FREESTANDING_FLAGS = (
     "-ffreestanding",
     "-nostdinc",
@@ -179,14 +180,17 @@ def cache_entry(
     key = hashlib.sha256(Path(__file__).read_bytes() + treatment)
     # Folders of headers show in the preprocessed text, and differ from one install to the next.
     framing = frame and (frame.entry, [flag for flag in frame.flags if flag.startswith("-")])
-    version = importlib.metadata.version("ziglang")
-    key.update(repr((version, isa.name, libc, [*flags], framing)).encode())
+    key.update(repr((_zig_version(), isa.name, libc, [*flags], framing)).encode())
     for source in inputs:
         key.update(hashlib.sha256(read_file(source)).digest())
-    marks = () if treatment else ("-P",)
-    # Given several files to preprocess, `zig cc` takes the host's headers for the target's.
-    for group in [[source] for source in inputs] if libc else [inputs]:
-        key.update(_zig(*command, "-E", *marks, *map(_operand, group)).stdout)
+    names_no_file = all(flag.startswith(("-O", "-D")) or flag in _PLAIN_FLAGS for flag in flags)
+    if own := names_no_file and guest_sources_digest(inputs):
+        key.update(own.encode())  # far quicker than asking the preprocessor
+    else:
+        marks = () if treatment else ("-P",)
+        # Given several files to preprocess, `zig cc` takes the host's headers for the target's.
+        for group in [[source] for source in inputs] if libc else [inputs]:
+            key.update(_zig(*command, "-E", *marks, *map(_operand, group)).stdout)
     return cache_folder("programs") / f"{sources[0].stem}-{isa}-{key.hexdigest()[:24]}"
 
 
@@ -263,6 +267,11 @@ def _compiler(isa: Isa, libc: bool, flags: Sequence[str], frame: Frame | None) -
         driver = ["clang", f"--target={isa.triple}", *_FREESTANDING_FLAGS]
         driver += ["-isystem", str(_zig_folder() / "lib/include")]
     return [*driver, *header_flags(isa), "-fPIE", "-O2", *(frame.flags if frame else ()), *flags]
+
+
+@cache
+def _zig_version() -> str:
+    return importlib.metadata.version("ziglang")
 
 
 @cache

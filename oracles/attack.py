@@ -139,13 +139,16 @@ def judge_attack(
     control: Outcome | None = None,
     copier: Rewriter | None = None,
     sysroot: Path | None = None,
+    working: set[int] | None = None,
 ) -> Outcome:
     """`victim` is the attack's victim, built and undefended.
 
     `needs` names the capabilities that the defense relies on, as in `CAPABILITIES`. `control`
     spares a run: it is what `run_control` gave for the same attack, victim, engine and seed.
     `copier` writes the attacker's own copy in place of `rewriter`: on a machine of its own, an
-    attacker need not run the followers that would stop it from looking around.
+    attacker need not run the followers that would stop it from looking around. `working`
+    holds the trials' seeds with which this defended victim has passed its benign dialogue on this
+    engine, and gets those with which it passes now.
     """
     isa = read_elf(victim).isa
     try:
@@ -175,12 +178,15 @@ def judge_attack(
             if not attack.blind:
                 own = _defend(copier or rewriter, plain, copy)
             # With each trial's own seed, since a defense may break under some layouts only.
-            problems = (_benign_failure(attack, stage, defended, each) for each in seeds)
+            untried = (each for each in seeds if each not in (working or ()))
+            problems = (_benign_failure(attack, stage, defended, each) for each in untried)
             problem = next(filter(None, problems), None)
         except LabError as failure:
             problem = _not_working(str(failure).replace(f"{folder}/", ""))
         if problem:
             return problem
+        if working is not None:
+            working.update(seeds)
 
         runs = [_trial(attack, stage, defended, own, each) for each in seeds]
     decisive = min(runs, key=_weight)

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Hashable
 from dataclasses import asdict, dataclass, field
 
-from rewritelab.attacks import Attack
+from rewritelab.attacks import ATTACKS, Attack
 from rewritelab.attacks.expectations import Expectation
 from rewritelab.cell_setup import EXTERNAL, Setup
 from rewritelab.isa import Isa
@@ -49,6 +49,18 @@ class Cell:
         setup = self.setup
         build = setup if setup.cc_control else (setup.victim_link, setup.sysroot)
         return self.attack.name, self.isa.name, self.engine, self.seed, build
+
+    @property
+    def column(self) -> Hashable | None:
+        """Cells with the same have the same defended victim, and can share its benign dialogue.
+
+        None where another package's code or a user's tool has a part, which is not relied on to
+        leave its process as it was or to do the same twice.
+        """
+        if self.is_external or self.defense.is_outside or self.attack not in ATTACKS.values():
+            return None
+        build = (self.attack.victim.name, self.isa.name, self.setup.victim_link, self.setup.sysroot)
+        return build, self.defense.canonical, self.engine
 
     @property
     def key(self) -> Key:

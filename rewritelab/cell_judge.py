@@ -1,7 +1,7 @@
 """Builds and defends the victims of some cells, and hands each cell to the attack oracle."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -66,6 +66,8 @@ class Judge:
 
     def __init__(self, cells: Sequence[Cell], products: Products, jobs: int) -> None:
         self._products = products
+        self._column: Hashable = None
+        self._working: set[int] = set()
         cells = [cell for cell in cells if not self._obstacle(cell)]
         wanted = list(dict.fromkeys(map(_build_of, cells)))
         with ThreadPoolExecutor(jobs) as pool:  # nearly all of the work is the compiler's
@@ -96,6 +98,8 @@ class Judge:
         victim = self._undefended(cell)
         if isinstance(victim, Outcome):
             return victim
+        if cell.column is None or cell.column != self._column:
+            self._column, self._working = cell.column, set()
         outcome = judge_attack(
             cell.attack,
             victim,
@@ -108,6 +112,7 @@ class Judge:
             control=None if control and control.verdict == "untestable" else control,
             copier=self._defender(cell, cell.defense.without_followers, "copied"),
             sysroot=cell.setup.sysroot,
+            working=self._working,
         )
         if outcome.verdict == "blocked" and cell.setup.cc and cell.setup.cc_control is None:
             return self._doubt(cell, outcome) or outcome

@@ -1,8 +1,9 @@
-"""Runs cells on this machine's cores, each in a process of its own."""
+"""Runs cells on this machine's cores, in processes that may die without harm."""
 
 from collections import Counter
 from collections.abc import Generator, Sequence
 from contextlib import closing
+from functools import partial
 from typing import TypeAlias
 
 from rewritelab.cell import Cell
@@ -19,7 +20,9 @@ _TRIAL_SECONDS = 60
 
 
 def judge_here(cells: Sequence[Cell], products: Products, jobs: int | None) -> Outcomes:
-    processes = jobs or all_cores()
+    # One more fills the time in which a remote attacker's latency is waited out.
+    processes = jobs or all_cores() + 1
+    run = partial(run_isolated, processes=processes, seconds=_time_allowed, kind=lambda c: c.column)
     judge = Judge(cells, products, processes)
     # An attack with a budget takes longest, and started last would leave the other cores idle.
     order = sorted(range(len(cells)), key=lambda n: -cells[n].attack.budget)
@@ -28,14 +31,13 @@ def judge_here(cells: Sequence[Cell], products: Products, jobs: int | None) -> O
     # A row shares its first control. If that is lost, each of its cells runs one of its own.
     sizes = Counter(cell.row for cell in cells)
     rows = list({cell.row: cell for cell in queue if sizes[cell.row] > 1}.values())
-    runs = run_isolated(judge.control, rows, processes=processes, seconds=_time_allowed)
-    with closing(runs):
+    with closing(run(judge.control, rows)) as runs:
         controls = {rows[n].row: answer for n, answer in runs if isinstance(answer, Outcome)}
 
     def work(cell: Cell) -> Outcome:
         return judge.judge(cell, controls.get(cell.row))
 
-    with closing(run_isolated(work, queue, processes=processes, seconds=_time_allowed)) as runs:
+    with closing(run(work, queue)) as runs:
         for n, answer in runs:
             yield order[n], lost(answer.reason) if isinstance(answer, Lost) else answer
 
