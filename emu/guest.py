@@ -192,3 +192,5 @@ class Observation:
     draws: Mapping[str, int] = field(default_factory=dict)
     """How often the clock and each stream of random bytes were drawn on, where that is known."""
     snapshots: Snapshots | None = field(default=None, repr=False)
+    peak_memory: int | None = None
+    """The most bytes of pages that it had touched and not given back, where the engine can tell."""

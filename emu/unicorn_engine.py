@@ -43,6 +43,8 @@ def _folders(package: str) -> list[Path]:
 @cache
 def emulator_path() -> Path | None:
     """In an editable install it is not beside this file, but beside the compiled modules."""
+    if other := os.environ.get("REWRITELAB_EMULATOR"):  # for ci/sanitize
+        return Path(other).absolute()
     places = (folder / "rewritelab-linux" for folder in _folders("rewritelab.emu"))
     return next((place for place in places if place.is_file()), None)
 
@@ -198,6 +200,7 @@ def _observe(guest: Guest, results: IO[bytes], returncode: int) -> Observation:
         record=record if guest.recording else None,
         draws={source.decode(): int(count) for source, count in records["draws"]},
         snapshots=_snapshots(records) if guest.snapshots else None,
+        peak_memory=int(records["memory"][0][0]),
     )
 
 

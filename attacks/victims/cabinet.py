@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from rewritelab.attacks.model import Channel, Victim
-from rewritelab.attacks.victims.notepad import Notepad
-from rewritelab.attacks.victims.stack_buffer import Reader, StackBuffer
+from rewritelab.attacks.victims.notepad import Notepad, draft_of
 
 GUEST, OWNER = 0x47554553, 0x4F574E52
 """The values of `role`, a local variable of serve."""
@@ -53,21 +52,7 @@ def _benign_dialogue(channel: Channel) -> bool:
     return (part, shown) == (label[10:30], label)
 
 
-def _open_draft(channel: Channel) -> Reader:
-    cabinet = Cabinet(channel)
-    cabinet.edit()
-    return cabinet.read
-
-
-def _erase_and_quit(channel: Channel, offset: int) -> None:
-    cabinet = Cabinet(channel)
-    cabinet.edit()
-    cabinet.write(offset, bytes(8))
-    cabinet.save()
-    cabinet.quit()
-
-
-LABEL = StackBuffer("the draft", _LABEL_SIZE, "edit_label", "serve", _open_draft, _erase_and_quit)
+LABEL = draft_of(Cabinet, _LABEL_SIZE, "edit_label")
 
 CABINET = Victim(
     "cabinet",

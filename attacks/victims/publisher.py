@@ -4,6 +4,7 @@ import struct
 from pathlib import Path
 
 from rewritelab.attacks.model import PRIVATE_FILE, Channel, Victim
+from rewritelab.attacks.victims.editor import Editor
 
 PRIVATE, PUBLIC = 0o600, 0o644
 FIRST_PAGE = b"index"
@@ -12,50 +13,23 @@ CONTEXT = struct.Struct("<16sII")
 VARIABLE = struct.Struct("<3Q")
 """A row of the table of handlers: the handler, and its two arguments."""
 
-_MAIN_PROMPT = b"publisher> "
-_EDIT_PROMPT = b"edit> "
 _SOURCES = ("publisher.c", "publisher_files.c", "publisher_variables.c", "wrappers.c", "io.c")
 
 
-class Publisher:
-    """Each method waits for its prompt and then gives one command."""
-
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+class Publisher(Editor):
+    _PROMPT = b"publisher> "
 
     def tell(self, command: str) -> None:
-        self._command(_MAIN_PROMPT, f"{command}\n".encode())
+        self._command(self._PROMPT, f"{command}\n".encode())
 
     def ask(self, command: str) -> bytes:
         """For a command that answers with a line."""
         self.tell(command)
         return self._channel.recvuntil(b"\n").strip()
 
-    def edit(self) -> None:
-        self.tell("edit")
-
-    def read(self, offset: int, length: int) -> bytes:
-        self._command(_EDIT_PROMPT, b"read %d %d\n" % (offset, length))
-        return self._channel.recv(length)
-
-    def write(self, offset: int, data: bytes) -> None:
-        self._command(_EDIT_PROMPT, b"write %d %d\n" % (offset, len(data)) + data)
-
-    def save(self) -> None:
-        """Makes edit_draft return."""
-        self._command(_EDIT_PROMPT, b"save\n")
-
     def quit_unasked(self) -> None:
         """Waits for nothing, since a victim with a damaged frame may never prompt again."""
         self._channel.send(b"quit\n")
-
-    def quit(self) -> None:
-        self.tell("quit")
-        self._channel.recvuntil(b"bye\n")
-
-    def _command(self, prompt: bytes, text: bytes) -> None:
-        self._channel.recvuntil(prompt)
-        self._channel.send(text)
 
 
 def _benign_dialogue(channel: Channel) -> bool:

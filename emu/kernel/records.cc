@@ -184,6 +184,7 @@ void write_results(int descriptor, Kernel& kernel) {
   kernel.recent_programs.clear();
   write_outcome(descriptor, *kernel.outcome);
   write_record(descriptor, {"draws", "clock", to_string(kernel.clock.draws())});
+  write_record(descriptor, {"memory", to_string(kernel.frames.peak_size())});
   if (kernel.snapshots) write_snapshots(descriptor, *kernel.snapshots);
   const FileReport files = kernel.files.report();
   for (const FileChange& change : files.changes) {

@@ -35,6 +35,8 @@ class Frames {
   ~Frames();
 
   uint8_t* arena() const { return arena_; }
+  // The most that the guest has had in use at one time.
+  uint64_t peak_size() const { return (state_.size() - kZeroFrame - 1) << kPageShift; }
   uint64_t arena_size() const { return uint64_t{capacity_} << kPageShift; }
   uint8_t* bytes(Frame frame) const { return arena_ + (uint64_t{frame} << kPageShift); }
   uint64_t bytes_in_use() const { return (state_.size() - free_.size()) << kPageShift; }

@@ -1,9 +1,10 @@
-"""What defenses cost a workload: instructions on the emulator, and time on this machine.
+"""What defenses cost a workload: instructions and memory on the emulator, file size, and time.
 
 A defended program that does other work than the plain one has no cost to speak of, so each run's
 output is compared, and a difference takes the place of the figures.
 """
 
+import os
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
-from rewritelab.bench.designs import SOURCE, reported
+from rewritelab.bench.designs import reported
 from rewritelab.bench.timing import Spread, interleave, ratio, seconds, timed
 from rewritelab.bench.workloads import Workload
 from rewritelab.emu.capabilities import capabilities
@@ -51,39 +52,42 @@ class Cost:
     failure: str | None = None
     """Why there are no figures."""
     notes: tuple[str, ...] = ()
+    memory: Figures | None = None
+    """The peak on the emulator, in bytes."""
+    size: Figures | None = None
+    """Of the program and the libraries that were rewritten with it."""
 
     def as_json(self) -> dict[str, object]:
-        counts, times, theirs = self.instructions, self.native, reported(self.defense)
+        times, theirs = self.native, reported(self.defense)
         return {
             "subject": "defense",
             "workload": self.workload,
             "isa": self.isa.name,
             "defense": str(self.defense),
-            "instructions": counts
-            and {
-                "ratio": counts.ratio.median,
-                "plain": counts.plain.median,
-                "defended": counts.defended.median,
-            },
+            "instructions": _exact_json(self.instructions),
             "native": times
-            and {
-                "ratio": times.ratio.median,
-                "least": min(times.ratio.values),
-                "most": max(times.ratio.values),
-                "plain": times.plain.values,
-                "defended": times.defended.values,
-            },
+            and times.ratio.as_json()
+            | {"plain": times.plain.values, "defended": times.defended.values},
+            "memory": _exact_json(self.memory),
+            "size": _exact_json(self.size),
             "thesis": theirs
-            and {
-                "ratio": round(1 + theirs.percent / 100, 4),
-                "exact": theirs.exact,
-                "source": SOURCE,
-            },
+            and {"ratio": theirs.ratio, "exact": theirs.exact, "source": theirs.source},
             "functions": self.functions,
             "protected": self.protected,
             "failure": self.failure,
             "notes": self.notes,
         }
+
+
+def _exact(plain: float, defended: float) -> Figures:
+    return Figures(Spread((plain,)), Spread((defended,)))
+
+
+def _exact_json(figures: Figures | None) -> dict[str, float] | None:
+    if figures is None:
+        return None
+    plain, defended = figures.plain.median, figures.defended.median
+    return {"ratio": figures.ratio.median, "plain": plain, "defended": defended}
 
 
 class _Run(NamedTuple):
@@ -94,6 +98,7 @@ class _Run(NamedTuple):
     amount: float
     """Instructions or seconds."""
     denied: tuple[str, ...]
+    memory: int
 
 
 def executed_instructions(observation: Observation) -> int:
@@ -143,7 +148,9 @@ class _Bench:
             return replace(cost, failure=f"it cannot be rewritten: {refusal.reason}")
         functions = [each for module in report.modules for each in module.manifest.functions]
         protected = sum(function.reason is None for function in functions)
-        return replace(cost, functions=len(functions), protected=protected)
+        files = ((module.source, module.output) for module in report.modules)
+        size = _exact(*(sum(map(os.path.getsize, side)) for side in zip(*files, strict=True)))
+        return replace(cost, functions=len(functions), protected=protected, size=size)
 
     def _counted(self, n: int, cost: Cost, plain: _Run) -> Cost:
         if cost.failure:
@@ -158,7 +165,8 @@ class _Bench:
             cost = _noted(cost, f"on the emulator the plain program ends with {plain.ending}")
             for path in plain.denied[:1]:
                 cost = _noted(cost, f"it may not read {path} there; allow that with --readable")
-        return replace(cost, instructions=Figures(Spread((plain.amount,)), Spread((run.amount,))))
+        memory = _exact(plain.memory, run.memory)
+        return replace(cost, instructions=_exact(plain.amount, run.amount), memory=memory)
 
     def _timed(self, costs: list[Cost], rounds: int, emulated_ending: str) -> list[Cost]:
         chosen = []
@@ -190,7 +198,7 @@ class _Bench:
                 cost = _noted(cost, "it is too short to time well: starting takes most of it")
             if warming.ending != emulated_ending:
                 note = f"natively it ends with {warming.ending}, so the emulator's count is dropped"
-                cost = replace(_noted(cost, note), instructions=None)
+                cost = replace(_noted(cost, note), instructions=None, memory=None)
             native = None if cost.failure else Figures(plain, _times(runs[n]))
             costs[n] = replace(cost, native=native)
         return costs
@@ -239,7 +247,7 @@ def _run(seen: Observation, amount: float) -> _Run:
     else:
         ending = f"signal {seen.signal}" if seen.signal else f"status {seen.status}"
     output = (crc32(seen.stdout), len(seen.stdout))
-    return _Run(ending, seen.status is not None, output, amount, seen.denied)
+    return _Run(ending, seen.status is not None, output, amount, seen.denied, seen.peak_memory or 0)
 
 
 def _times(runs: Sequence[_Run]) -> Spread:
@@ -267,4 +275,4 @@ def _compared(
         return _noted(cost, f"{where} its output varies by itself, so it is not compared")
     else:
         failure = f"{where} its output differs from the plain program's; `verify` can say where"
-    return replace(cost, failure=failure, instructions=None)
+    return replace(cost, failure=failure, instructions=None, memory=None, size=None)

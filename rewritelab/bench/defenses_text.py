@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from click import style
 
-from rewritelab.bench.defenses import Cost
-from rewritelab.bench.designs import SOURCE, reported
+from rewritelab.bench.defenses import Cost, Figures
+from rewritelab.bench.designs import reported
 from rewritelab.bench.timing import Spread, geometric_mean
-from rewritelab.bench.workloads import BUNDLED
+from rewritelab.bench.workloads import BUNDLED, DESCRIPTIONS
 from rewritelab.cli.output import printable
 from rewritelab.rewriters import Spec
 from rewritelab.tables import Column, spec_rows, table_lines, wrap
@@ -21,14 +21,16 @@ def cost_lines(
     costs: Sequence[Cost], rounds: int, machine: str, width: int, *, bundled: bool
 ) -> Iterator[str]:
     workloads = list(dict.fromkeys(cost.workload for cost in costs))
+    averaged = [name for name in workloads if bundled and name in BUNDLED]
     for name in workloads:
-        title = f"{name}: {BUNDLED[name]}" if bundled else name
+        title = f"{name}: {DESCRIPTIONS[name]}" if bundled else name
         own = [cost for cost in costs if cost.workload == name]
-        yield from _table(title, own, width, with_thesis=len(workloads) == 1)
-    if len(workloads) > 1:
-        yield from _table(
-            f"Geometric mean of {', '.join(workloads)}", costs, width, with_thesis=True
-        )
+        yield from _table(title, own, width, is_summary=name not in averaged)
+        if averaged and name == averaged[-1]:
+            own = [cost for cost in costs if cost.workload in averaged]
+            yield from _table(
+                f"Geometric mean of {', '.join(averaged)}", own, width, is_summary=True
+            )
     legend = {"+N%": "what the defense adds to the plain program"}
     if any(cost.native for cost in costs):
         legend["native"] = (
@@ -38,11 +40,12 @@ def cost_lines(
     else:
         legend["native"] = "not measured; that takes a program of this machine's ISA"
     legend["instructions"] = "executed, as the emulator counts them"
-    if any(reported(cost.defense) for cost in costs):
-        legend["thesis"] = (
-            f"not ours: CPU time of SPEC CPU2006 on 32-bit x86, from {SOURCE}. It rounds them to "
-            "10% (traditional) and 3.5% (parallel). In brackets: it measured only a similar form"
-        )
+    if any(cost.memory or cost.size for cost in costs):
+        legend["memory"] = "the most pages in use at one time on the emulator, as a multiple"
+        legend["file"] = "the size of the program and its rewritten libraries, as a multiple"
+    if papers := {(r.source, r.work): None for cost in costs if (r := reported(cost.defense))}:
+        named = "; ".join(f"{work}, from {source}" for source, work in papers)
+        legend["paper"] = f"not ours: the time of {named}. In brackets: it measured a similar form"
     for term, meaning in legend.items():
         yield from wrap(meaning, width, term.ljust(max(map(len, legend)) + 2))
     if remarks := list(_remarks(costs, width)):
@@ -50,7 +53,7 @@ def cost_lines(
         yield from remarks
 
 
-def _table(title: str, costs: Sequence[Cost], width: int, *, with_thesis: bool) -> Iterator[str]:
+def _table(title: str, costs: Sequence[Cost], width: int, *, is_summary: bool) -> Iterator[str]:
     specs = {str(cost.defense): cost.defense for cost in costs}
     rows = list(spec_rows(list(specs), width - _FIGURES_WIDTH))
 
@@ -58,6 +61,8 @@ def _table(title: str, costs: Sequence[Cost], width: int, *, with_thesis: bool) 
         return Column(group, heading, [cells.get(spec, "") for _, spec in rows])
 
     times, counts = [], []
+    memories: list[Column] = []
+    sizes: list[Column] = []
     for isa in dict.fromkeys(cost.isa for cost in costs):
         own = {s: [c for c in costs if (c.isa, str(c.defense)) == (isa, s)] for s in specs}
         if any(cost.native for cost in costs if cost.isa == isa):
@@ -65,9 +70,15 @@ def _table(title: str, costs: Sequence[Cost], width: int, *, with_thesis: bool) 
             times.append(column("native", [isa.name], cells))
         cells = {spec: _cell(own[spec], is_native=False) for spec in specs}
         counts.append(column("instructions", [isa.name], cells))
+        for group, found, field in (("memory", memories, "memory"), ("file", sizes, "size")):
+            figures = {spec: [getattr(cost, field) for cost in own[spec]] for spec in specs}
+            if is_summary and any(map(any, figures.values())):
+                cells = {spec: _multiple(each) for spec, each in figures.items()}
+                found.append(column(group, [isa.name], cells))
     columns = [*times, *counts]
-    if with_thesis and any(map(reported, specs.values())):
-        columns.append(column("thesis", ["Dang's"], {s: _theirs(specs[s]) for s in specs}))
+    if is_summary and any(map(reported, specs.values())):
+        columns.append(column("paper", ["theirs"], {s: _theirs(specs[s]) for s in specs}))
+    columns += [*memories, *sizes]
     yield from (style(line, bold=True) for line in wrap(title, width))
     yield from table_lines([text for text, _ in rows], columns, width)
 
@@ -78,6 +89,11 @@ def _cell(costs: Sequence[Cost], *, is_native: bool) -> str:
     figures = [cost.native if is_native else cost.instructions for cost in costs]
     ratios = [each.ratio for each in figures if each]
     return _percent(geometric_mean(ratios)) if len(ratios) == len(costs) else "-"
+
+
+def _multiple(figures: Sequence[Figures | None]) -> str:
+    ratios = [each.ratio for each in figures if each]
+    return f"{geometric_mean(ratios).median:.2f}x" if len(ratios) == len(figures) else "-"
 
 
 def _percent(ratios: Spread) -> str:

@@ -33,6 +33,9 @@ class Spread:
     def median(self) -> float:
         return statistics.median(self.values)
 
+    def as_json(self) -> dict[str, object]:
+        return {"ratio": self.median, "least": min(self.values), "most": max(self.values)}
+
     def __str__(self) -> str:
         return f"{self.median:.3g} ({min(self.values):.3g}–{max(self.values):.3g})"
 

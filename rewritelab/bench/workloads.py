@@ -15,9 +15,16 @@ BUNDLED = {
 }
 """From the most calls to the fewest."""
 
+DESCRIPTIONS = BUNDLED | {
+    "objects": "makes and frees small objects",
+    "calls": "makes system calls, and does nothing else",
+}
+"""The last two are for heap defenses and for hooks."""
+
 _PROGRAMS = Path(__file__).with_name("programs")
 _TIMED_REPEATS = "100"
 """One repeat is enough to count instructions, and too short to time."""
+_EMULATED_REPEATS = "40"
 
 
 @dataclass(frozen=True)
@@ -28,12 +35,18 @@ class Workload:
     timed: Guest
     """The same program, which may be given more to do."""
     stdin: bytes = b""
+    emulated: Guest | None = None
+    """For timing on emulators, if that takes less to do."""
 
 
 def bundled(name: str, isa: Isa, limits: Limits) -> Workload:
+    sources = [_PROGRAMS / f"{name}.c", _PROGRAMS / "driver.c"]
+    if name == "objects":
+        sources.append(_PROGRAMS.parents[1] / "attacks/victims/allocator.c")
     try:
-        program = cached_program([_PROGRAMS / f"{name}.c", _PROGRAMS / "driver.c"], isa)
+        program = cached_program(sources, isa)
     except CompileError as failure:
         raise LabError(f"the workload {name} does not build: {failure}") from None
     guest = Guest(program, ("1",), name=name, limits=limits)
-    return Workload(name, isa, guest, replace(guest, arguments=(_TIMED_REPEATS,)))
+    timed, emulated = (replace(guest, arguments=(n,)) for n in (_TIMED_REPEATS, _EMULATED_REPEATS))
+    return Workload(name, isa, guest, timed, emulated=emulated)

@@ -1,5 +1,6 @@
-"""`rewritelab bench`: what each defense costs."""
+"""`rewritelab bench`: what each defense costs, and the lab beside its peers."""
 
+import shutil
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -7,11 +8,13 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from rewritelab.bench.defenses import Cost, measure_costs, steps_of
+from rewritelab.bench.chart import chart_of
 from rewritelab.bench.defenses_text import cost_lines
-from rewritelab.bench.designs import parse_designs
+from rewritelab.bench.designs import every_defense, parse_designs
+from rewritelab.bench.peers_text import race_lines
+from rewritelab.bench.plan import PARTS, plan
 from rewritelab.bench.timing import machine
-from rewritelab.bench.workloads import BUNDLED, Workload, bundled
+from rewritelab.bench.workloads import Workload
 from rewritelab.cli import options
 from rewritelab.cli.output import STDOUT, write_json
 from rewritelab.cli.terminal import Progress, leave_on_signals, show, text_width
@@ -21,12 +24,14 @@ from rewritelab.emu.program import prepare
 from rewritelab.isa import ISAS, Isa, find_isa, host_isa
 from rewritelab.isa.elf import read_elf
 from rewritelab.isa.errors import BadInput
+from rewritelab.isa.files import check_output, write_file
 from rewritelab.isa.sysroots import find_sysroot
 
 _FOR_PROGRAMS = ("sysroot", "stdin_path", "assignments", "readable")
 _EXAMPLES = """\b
 Examples:
-  rewritelab bench
+  rewritelab bench --chart bench.svg
+  rewritelab bench --part engines --part hooks
   rewritelab bench --isa riscv64 --defense shadow-stack --defense mardu
   rewritelab bench --rounds 9 --defense canary /usr/bin/gzip -c notes.txt
 """
@@ -34,11 +39,18 @@ Examples:
 
 @click.command("bench", context_settings=options.GUEST_ARGUMENTS_FOLLOW, epilog=_EXAMPLES)
 @click.option(
+    "--part",
+    "parts",
+    multiple=True,
+    type=click.Choice(PARTS),
+    help="Measure only this; repeatable. Default: all, or with --defense only the defenses.",
+)
+@click.option(
     "--defense",
     "defenses",
     multiple=True,
     metavar="SPEC",
-    help="Measure this instead of the canary and the shadow stacks; repeatable.",
+    help="Measure this instead of every defense; repeatable.",
 )
 @click.option("--isa", "isas", multiple=True, metavar="ISA", help="Only this ISA; repeatable.")
 @click.option(
@@ -46,7 +58,7 @@ Examples:
     type=click.IntRange(1, 1000),
     default=5,
     metavar="N",
-    help="Native runs of each program (default 5).",
+    help="Timed runs of each program (default 5).",
 )
 @options.sysroot
 @click.option("--stdin", "stdin_path", metavar="FILE", help="What each run reads; - for our stdin.")
@@ -59,6 +71,8 @@ Examples:
     metavar="S",
     help="Seconds for each run (default 300).",
 )
+@click.option("--qiling", metavar="PYTHON", help="A Python that has Qiling (default: this one).")
+@click.option("--chart", type=Path, metavar="FILE", help="Draw the times there, as SVG.")
 @options.json
 @click.argument("program", required=False, type=click.Path(readable=False))
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
@@ -74,40 +88,56 @@ def command(
     json_path: str | None,
     program: str | None,
     arguments: tuple[str, ...],
+    parts: tuple[str, ...] = (),
+    qiling: str | None = None,
+    chart: Path | None = None,
 ) -> int:
-    """Measure what defenses cost, in native time and in instructions.
+    """Measure what defenses cost, and the emulator, the hook and the rewriter beside their peers.
 
-    Without PROGRAM, on three bundled workloads. A PROGRAM of this machine's ISA runs many times
-    natively, which is no sandbox. Options come before PROGRAM. Exits with 1 if a defense is refused
-    or changes what the program does.
+    Without PROGRAM, on bundled workloads. A PROGRAM runs many times, natively and under qemu-user,
+    which are no sandboxes. Options come before PROGRAM. Exits with 1 if a defense is refused, or if
+    a part of the lab changes what the program does.
     """
     started = time.monotonic()
-    specs = parse_designs(defenses)
+    parts = parts or (PARTS[:1] if defenses else PARTS)
+    if defenses and "defenses" not in parts:
+        raise BadInput("--defense is for --part defenses; add that")
+    if qiling and not shutil.which(qiling):
+        raise BadInput(f"--qiling {qiling}: no such program; name the python that has Qiling")
     chosen = list(dict.fromkeys(map(find_isa, isas)))
     limits = Limits(seconds=timeout)
     inputs = [Path(path) for path in (program, stdin_path, *arguments) if path]
     options.check_json_path(json_path, inputs)
+    if chart:
+        check_output(chart, inputs)
+        if json_path and Path(json_path).resolve() == chart.resolve():
+            raise BadInput(f"{chart}: is named by both --chart and --json; choose two files")
     leave_on_signals()
+    specs, own = parse_designs(defenses) if defenses else every_defense(), None
     if program is None:
         _refuse_program_options()
-        workloads = [bundled(name, isa, limits) for name in BUNDLED for isa in chosen or ISAS]
     else:
         environment = {**FIXED_ENVIRONMENT, **options.parse_assignments(assignments)}
         guest = Guest(Path(program), arguments, environment, name=program, sysroot=sysroot)
         stdin = b"" if stdin_path is None else options.read_stdin(stdin_path)
-        workloads = [_own(replace(guest, readable=readable, limits=limits), chosen, stdin)]
+        own = _own(replace(guest, readable=readable, limits=limits), chosen, stdin)
 
-    costs: list[Cost] = []
-    with Progress(sum(steps_of(each, len(specs), rounds) for each in workloads), "runs") as bar:
-        for workload in workloads:
-            costs += measure_costs(workload, specs, rounds, bar.advance)
+    work = plan(parts, specs, own, chosen or ISAS, limits, rounds, qiling)
+    with Progress(work.steps, "runs") as bar:
+        costs, races = work.run(bar.advance)
     if json_path is not None:
-        results = [cost.as_json() for cost in costs]
+        results = [*(cost.as_json() for cost in costs), *(race.as_json() for race in races)]
         write_json(json_path, "bench", 1, results, time.monotonic() - started)
+    if chart:
+        write_file(chart, chart_of(costs, races, f"{rounds} interleaved rounds. {machine()}."))
     if json_path != STDOUT:
-        show(cost_lines(costs, rounds, machine(), text_width(), bundled=program is None))
-    measured = any(cost.instructions or cost.native for cost in costs)
-    return 0 if measured and not any(cost.failure for cost in costs) else 1
+        if costs:
+            show(cost_lines(costs, rounds, machine(), text_width(), bundled=program is None))
+        if races:
+            show([*[""] * bool(costs), *race_lines(races, rounds, machine(), text_width())])
+    measured = any(c.instructions or c.native for c in costs) or any(race.times for race in races)
+    failed = any(cost.failure for cost in costs) or any(race.failure for race in races)
+    return 0 if measured and not failed else 1
 
 
 def _refuse_program_options() -> None:

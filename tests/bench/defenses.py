@@ -17,6 +17,8 @@ from rewritelab.rewriters import rewrite
 from tests.bench.harness import parse_options, print_heading, print_row, ratio, seconds, take_turns
 from tests.bench.programs import qemu, real_programs, write_table
 
+MARDU_IN_STEPS = ("mardu:shadow-stack=off,entry-check=off", "mardu:entry-check=off", "mardu")
+
 
 def natively(isa, root, program):
     loader = resolve_inside(root, read_elf(program).interpreter)
@@ -60,7 +62,7 @@ def compare(isa, defense, rounds, folder):
 
 
 def main():
-    options = parse_options(__doc__, [*DESIGNS, "mardu", "relocate"])
+    options = parse_options(__doc__, [*DESIGNS, "relocate", *MARDU_IN_STEPS])
     with tempfile.TemporaryDirectory() as name:
         write_table(Path(name))
         for defense in options.part:

@@ -3,17 +3,10 @@
 import subprocess
 import sys
 
+from rewritelab.bench.peers import QILING_LAUNCHER
 from tests.support.cache import ROOT, cached
 
 REQUIREMENT = "qiling==1.4.6"
-
-_LAUNCHER = """
-import sys
-from qiling import Qiling
-from qiling.const import QL_VERBOSE
-
-Qiling(sys.argv[1:], "/", verbose=QL_VERBOSE.OFF).run()
-"""
 
 
 def qiling():
@@ -25,4 +18,4 @@ def qiling():
         target = ["--python", folder / "bin/python", "--compile-bytecode"]
         subprocess.run([*uv, "pip", "install", *target, REQUIREMENT], check=True)
 
-    return [cached("bench", REQUIREMENT, install) / "bin/python", "-c", _LAUNCHER]
+    return [cached("bench", REQUIREMENT, install) / "bin/python", "-c", QILING_LAUNCHER, "/"]

@@ -23,6 +23,7 @@ from rewritelab.isa import ISAS, host_isa
 from rewritelab.isa.compiler import cached_program
 from rewritelab.isa.errors import Refusal
 from rewritelab.rewriters import parse_defense
+from rewritelab.rewriters.defenses import DEFENSES
 from tests.support.commands import assert_one_line_error, lab
 
 FOREIGN = next(isa for isa in ISAS if isa != host_isa())
@@ -74,6 +75,8 @@ def test_more_calls_cost_more(tmp_path):
     assert [r["instructions"]["ratio"] for r in plain] == [1] * len(BUNDLED)
     most, some, few = (r["instructions"]["ratio"] for r in defended)
     assert most > some > few > 1
+    assert all(r["size"]["ratio"] == r["memory"]["ratio"] == 1 for r in plain)
+    assert all(min(r["size"]["ratio"], r["memory"]["ratio"]) > 1 for r in defended)
     assert all(len(r["native"]["defended"]) == 1 for r in defended)
     assert (plain[0]["thesis"], defended[0]["thesis"]["ratio"]) == (None, 1.0431)
     assert f"{most - 1:+.1%}" in run.stdout.decode()
@@ -83,8 +86,8 @@ def test_more_calls_cost_more(tmp_path):
 def test_every_design_on_every_isa():
     run = lab("bench", "--rounds", 1, "--json", "-")
     assert run.returncode == 0, run
-    results = json.loads(run.stdout)["results"]
-    assert len(results) == len(DESIGNS) * len(BUNDLED) * len(ISAS)
+    results = [r for r in json.loads(run.stdout)["results"] if r["subject"] == "defense"]
+    assert {r["defense"] for r in results} >= {*DESIGNS, *DEFENSES} - {"none", "shadow-stack"}
     assert all(r["instructions"]["ratio"] > 1 for r in results)
     assert {r["isa"] for r in results if r["native"]} == {host_isa().name}
 
@@ -190,7 +193,7 @@ def test_the_tables_fit_and_mark_the_thesis(width):
     assert max(map(len, lines)) <= width
     text, rows = " ".join(" ".join(lines).split()), len(DESIGNS) * (len(BUNDLED) + 1)
     assert (text.count("+20.0% (10 to 50)"), text.count("+25.0%")) == (rows, rows * len(ISAS))
-    for words in ("+3.51%", "(+9.69%)", "thesis not ours", "canary: only 5 of 10 functions"):
+    for words in ("+3.51%", "(+9.69%)", "paper not ours", "canary: only 5 of 10 functions"):
         assert words in text
 
 
@@ -198,6 +201,9 @@ def test_the_tables_fit_and_mark_the_thesis(width):
     ("arguments", "words"),
     [
         (["--defense", "shadowstack"], "'shadow-stack'"),
+        (["--part", "hooks"], "--part defenses"),
+        (["--chart", "PROGRAM", "PROGRAM"], "overwrite the input"),
+        (["--qiling", "no-python"], "no such program"),
         (["--rounds", 0], "--rounds"),
         (["--env", "A=B"], "--env is for a PROGRAM"),
         (["missing"], "no such file"),
