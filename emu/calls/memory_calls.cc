@@ -8,6 +8,7 @@
 namespace rewritelab::emu {
 namespace {
 
+constexpr int kDontUnmap = 4;  // MREMAP_DONTUNMAP, which older headers lack
 constexpr int kAnyAccess = PROT_READ | PROT_WRITE | PROT_EXEC;
 constexpr int kLow2GiB = 0x40;  // MAP_32BIT, which only some ISAs define
 
@@ -176,12 +177,12 @@ Region continued(const Region& original, uint64_t from, uint64_t start, uint64_t
 Result sys_mremap(Thread& thread, uint64_t start, uint64_t old_size, uint64_t size, int flags,
                   uint64_t target) {
   AddressSpace& memory = thread.memory();
-  const bool must_move = (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP)) != 0;
-  require((flags & ~(MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP)) == 0, EINVAL);
+  const bool must_move = (flags & (MREMAP_FIXED | kDontUnmap)) != 0;
+  require((flags & ~(MREMAP_MAYMOVE | MREMAP_FIXED | kDontUnmap)) == 0, EINVAL);
   require(size != 0 && (!must_move || flags & MREMAP_MAYMOVE), EINVAL);
   old_size = end_of(thread, start, old_size, EINVAL) - start;
   size = end_of(thread, 0, size, EINVAL);
-  require(!(flags & MREMAP_DONTUNMAP) || size == old_size, EINVAL);
+  require(!(flags & kDontUnmap) || size == old_size, EINVAL);
   require(memory.region_at(start) != nullptr, EFAULT);
   const Region source = *memory.region_at(start);
   if (!must_move && size <= old_size) {
@@ -211,7 +212,7 @@ Result sys_mremap(Thread& thread, uint64_t start, uint64_t old_size, uint64_t si
   require_spare_regions(thread, 4);
   memory.map(continued(source, start, target, size));
   memory.move_pages(start, target, std::min(old_size, size));
-  if (old_size != 0 && !(flags & MREMAP_DONTUNMAP)) memory.unmap(start, old_end);
+  if (old_size != 0 && !(flags & kDontUnmap)) memory.unmap(start, old_end);
   return static_cast<Result>(target);
 }
 

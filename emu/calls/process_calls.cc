@@ -16,6 +16,8 @@
 namespace rewritelab::emu {
 namespace {
 
+constexpr int kWithDescriptor = 0x1000;  // CLONE_PIDFD, which older headers lack
+
 // A guest's struct clone_args, as far as we read it.
 struct CloneRequest {
   uint64_t flags = 0;
@@ -93,7 +95,7 @@ Result clone(Thread& thread, const CloneRequest& request) {
   const uint64_t flags = request.flags;
   require(!(flags & CLONE_THREAD) || flags & CLONE_SIGHAND, EINVAL);
   require(!(flags & CLONE_SIGHAND) || flags & CLONE_VM, EINVAL);
-  require(!(flags & CLONE_PIDFD && flags & (CLONE_THREAD | CLONE_DETACHED)), EINVAL);
+  require(!(flags & kWithDescriptor && flags & (CLONE_THREAD | CLONE_DETACHED)), EINVAL);
   require(request.exit_signal <= kSignalCount, EINVAL);
   require(!(flags & kNamespaces), EPERM);
   require(kernel.threads.size() < thread.process.limits[RLIMIT_NPROC].soft, EAGAIN);
@@ -103,7 +105,7 @@ Result clone(Thread& thread, const CloneRequest& request) {
     return -EAGAIN;
   }
   // What may fail comes before there is a child.
-  if (flags & CLONE_PIDFD) {
+  if (flags & kWithDescriptor) {
     free_descriptor(thread);
     require(can_hold_id(thread.memory(), request.process_descriptor), EFAULT);
   }
@@ -128,7 +130,7 @@ Result clone(Thread& thread, const CloneRequest& request) {
   if (flags & CLONE_CHILD_CLEARTID) child.clear_on_exit = request.child_id;
   if (flags & CLONE_CHILD_SETTID) store_id(child.memory(), request.child_id, child.id);
   if (flags & CLONE_PARENT_SETTID) store_id(thread.memory(), request.parent_id, child.id);
-  if (flags & CLONE_PIDFD)
+  if (flags & kWithDescriptor)
     store_id(thread.memory(), request.process_descriptor,
              add_process_descriptor(thread, child.id, 0));
   thread.call.progress = child.id;
@@ -138,7 +140,7 @@ Result clone(Thread& thread, const CloneRequest& request) {
 Result sys_clone(Thread& thread, uint32_t flags, uint64_t stack, Pointer<uint32_t> parent_id,
                  uint64_t fourth, uint64_t fifth) {
   if (!thread.kernel.machine.clone_takes_tls_last) std::swap(fourth, fifth);
-  require(!(flags & CLONE_PIDFD && flags & CLONE_PARENT_SETTID), EINVAL);
+  require(!(flags & kWithDescriptor && flags & CLONE_PARENT_SETTID), EINVAL);
   return clone(thread, {.flags = flags & ~CSIGNAL,
                         .process_descriptor = parent_id,
                         .child_id = {fourth},

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <utility>
 
+#include "emu/calls/names.h"
 #include "emu/calls/tracer.h"
 #include "emu/kernel/kernel.h"
 #include "isa/errors.h"
@@ -332,7 +333,7 @@ std::string RecordedValues::argument(Thread& thread, size_t index, Result result
 std::string RecordedValues::result(Thread& thread, Result result) {
   constexpr Result kLastError = -4095;
   if (result < 0 && result >= kLastError) {
-    const char* error = strerrorname_np(static_cast<int>(-result));
+    const char* error = error_name(static_cast<int>(-result));
     return "=-1 " + (error != nullptr ? error : to_string(-result));
   }
   return value(thread, duplicates(thread.call) ? Type::descriptor : thread.call.row->result,

@@ -6,6 +6,7 @@
 
 #include <cstring>
 
+#include "emu/calls/names.h"
 #include "emu/kernel/kernel.h"
 #include "isa/errors.h"
 
@@ -55,7 +56,8 @@ std::string open_flags(const isa::OpenFlags& own, uint32_t value) {
 }
 
 std::string signal_name(int number) {
-  const char* name = number > 0 && number < kFirstRealTimeSignal ? sigabbrev_np(number) : nullptr;
+  const char* name =
+      number > 0 && number < kFirstRealTimeSignal ? signal_abbreviation(number) : nullptr;
   return name != nullptr ? std::string("SIG") + name : to_string(number);
 }
 
@@ -231,7 +233,7 @@ void Tracer::leave(Thread& thread, Result result) {
                      : show(thread, thread.call.row->result, result));
   }
   const int error = static_cast<int>(-result);
-  const char* name = strerrorname_np(error);
+  const char* name = error_name(error);
   print(thread, result,
         "-1 " + (name != nullptr ? name : to_string(error)) + " (" + std::strerror(error) + ")");
 }

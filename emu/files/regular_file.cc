@@ -9,6 +9,7 @@
 namespace rewritelab::emu {
 namespace {
 
+constexpr int kSealFutureWrites = 0x10;  // F_SEAL_FUTURE_WRITE, which older headers lack
 constexpr uint64_t kLargestFile = uint64_t{1} << 44;  // as on ext4
 
 class OpenRegularFile final : public OpenFile {
@@ -265,13 +266,13 @@ void RegularFile::punch(uint64_t start, uint64_t end) {
 }
 
 bool RegularFile::sealed_against_writes() const {
-  return seals_ & (F_SEAL_WRITE | F_SEAL_FUTURE_WRITE);
+  return seals_ & (F_SEAL_WRITE | kSealFutureWrites);
 }
 
 void RegularFile::add_seals(int wanted) {
   constexpr int kSealExecute = 0x20;
   constexpr int kAll =
-      F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_FUTURE_WRITE | kSealExecute;
+      F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | kSealFutureWrites | kSealExecute;
   require(!(wanted & ~kAll), EINVAL);
   require(!(seals_ & F_SEAL_SEAL), EPERM);
   const auto pages = mapped.lock();

@@ -14,6 +14,7 @@
 
 namespace rewritelab::isa::riscv64 {
 
+constexpr uint32_t kIndirectRelative = 58;  // R_RISCV_IRELATIVE, which older headers lack
 constexpr Register kZero = 0, kRa = 1, kSp = 2, kGp = 3, kTp = 4, kT0 = 5, kT1 = 6, kT2 = 7;
 constexpr Register kS0 = 8, kA0 = 10, kA7 = 17, kT5 = 30, kT6 = 31;
 
@@ -68,7 +69,7 @@ inline Architecture describe() {
           .markers_enforced = false,
           .trap_byte = 0,
           .syscalls = {134, 135, 139, 93, 94, 215, 220, 435},
-          .relocations = {R_RISCV_RELATIVE, R_RISCV_IRELATIVE, R_RISCV_JUMP_SLOT, R_RISCV_64},
+          .relocations = {R_RISCV_RELATIVE, kIndirectRelative, R_RISCV_JUMP_SLOT, R_RISCV_64},
           .decode = decode,
           .reads_counter = reads_counter,
           .encoder = encoder(),

@@ -113,7 +113,8 @@ def _isolate(folder: Path, connection: int, printed: int, seconds: float | None)
     os.dup2(printed, 2)
     os.closerange(3, connection)
     os.closerange(connection + 1, os.sysconf("SC_OPEN_MAX"))
-    sys.stdout = sys.stderr = open(  # noqa: SIM115 - lasts as long as the process
+    sys.stdin = open(0, closefd=False)  # noqa: SIM115 - lasts as long as the process
+    sys.stdout = sys.stderr = open(  # noqa: SIM115
         1, "w", buffering=1, errors="backslashreplace", encoding="utf-8", closefd=False
     )
     limits = {resource.RLIMIT_DATA: _MOST_MEMORY, resource.RLIMIT_FSIZE: _MOST_OUTPUT}
