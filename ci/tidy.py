@@ -35,6 +35,8 @@ def tidy(file: Path) -> bool:
         command += ["-idirafter", "tests/guests", "-idirafter", "isa"]
         command += ["-idirafter", "rewriters/syscall_hook/include"]
         command += ["-idirafter", "rewriters/syscall_hook/include/foreign"]
+        if file.match("course/victims/*"):  # a lab's folder has these headers beside them
+            command.append("-Iattacks/victims")
         if file.match("support/libc/*") or file.match("support/foreign/*"):
             command += musl_flags(isa)
     result = subprocess.run(command, capture_output=True, text=True, check=False)

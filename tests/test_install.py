@@ -47,6 +47,7 @@ def install_and_run_the_matrix(requirement, folder):
     costs = json.loads(subprocess.check_output(bench, **outside))["results"]
     assert max(cost["instructions"]["ratio"] for cost in costs) > 1
     build_plugins(python, outside)
+    do_two_labs(python, folder, outside)
     check_the_example_project(python, folder)
 
 
@@ -70,6 +71,15 @@ def build_plugins(python, outside):
     flags = json.dumps({isa.name: debians_musl(isa) for isa in ISAS})
     command = [python, "-c", PLUGIN_BUILDS, PLUGINS / "steering_sabre.c", flags]
     subprocess.run(command, check=True, **outside)
+
+
+def do_two_labs(python, folder, outside):
+    """Between them they use the course's own victims, a C starter and the hook."""
+    for number, isa in (("4", ISAS[1]), ("8", ISAS[2])):
+        course, lab = [python.with_name("rewritelab"), "course"], folder / f"lab{number}"
+        subprocess.run([*course, "start", number, lab, "--isa", isa.name], check=True, **outside)
+        subprocess.run([python, ROOT / "docs/solutions/solve.py", lab], check=True, **outside)
+        subprocess.run([*course, "check", lab], check=True, **outside)
 
 
 def check_the_example_project(python, folder):

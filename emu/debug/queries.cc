@@ -29,7 +29,7 @@ bool write_register(Thread& thread, const Register& which, Bytes value) {
 }
 
 std::string about_registers(Thread& thread, char kind, std::string_view rest) {
-  std::span<const Register> chosen = thread.kernel.options.debugging->registers;
+  std::span<const Register> chosen = thread.kernel.options.debugging.registers;
   if (kind == 'p' || kind == 'P') {
     const uint64_t number = take_number(rest);
     if (number >= chosen.size()) return kRefused;
@@ -78,7 +78,7 @@ std::string answer_query(Thread& thread, std::string_view packet) {
   }
   if (kind == 'm' || kind == 'M') return about_memory(thread.memory(), kind, packet.substr(1));
   if (packet.starts_with("qXfer:features:read:target.xml:"))
-    return part_of(thread.kernel.options.debugging->description, packet);
+    return part_of(thread.kernel.options.debugging.description, packet);
   if (packet.starts_with("qXfer:auxv:read:")) {
     const Bytes& vector = thread.memory().layout.auxiliary_vector;
     return part_of({reinterpret_cast<const char*>(vector.data()), vector.size()}, packet);

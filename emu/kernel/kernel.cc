@@ -24,7 +24,7 @@ Kernel::Kernel(Options options, const isa::Machine& machine)
   if (this->options.callers_of) cpu->follow_calls();
   if (!this->options.relays.empty()) cpu->follow_trails(this->options.relays);
   if (this->options.snapshots) snapshots = std::make_unique<Snapshots>();
-  if (this->options.debugging) debugger = std::make_unique<Debugger>(*this);
+  if (this->options.debugging.listener >= 0) debugger = std::make_unique<Debugger>(*this);
 }
 
 Kernel::~Kernel() = default;

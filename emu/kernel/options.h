@@ -45,11 +45,10 @@ struct Options {
       int name;  // Unicorn's; 0 for one that reads as zero and ignores writes
       size_t size;
     };
-    int listener;                     // a socket on which gdb will call
+    int listener = -1;                // a socket on which gdb will call, if it will
     std::string description;          // its target.xml
     std::vector<Register> registers;  // in that order
-  };
-  std::optional<Debugging> debugging;
+  } debugging;
   uint64_t memory_limit = uint64_t{2} << 30;
   uint64_t output_limit = 256 << 20;
   uint64_t thread_limit = 1024;

@@ -50,8 +50,8 @@ std::vector<Options::Extent> extents(const std::vector<std::string>& fields) {
   return found;
 }
 
-std::optional<Options::Debugging> debugging(const std::vector<std::string>& fields) {
-  if (fields.empty()) return std::nullopt;
+Options::Debugging debugging(const std::vector<std::string>& fields) {
+  if (fields.empty()) return {};
   Options::Debugging wanted{std::stoi(fields.at(0)), fields.at(1), {}};
   for (size_t i = 2; i + 1 < fields.size(); i += 2)
     wanted.registers.push_back({std::stoi(fields[i]), std::stoull(fields[i + 1])});

@@ -79,4 +79,4 @@ def command(
     result = CellResult(cell, attempt.outcome, None).as_json()
     result |= {"replay": shlex.join([*words, "--seed", str(seed)]), "controls": {}}
     reports.publish(Document("attack", seed, [result], time.monotonic() - started))
-    return 1 if attempt.run.problem and attempt.outcome.verdict != "succeeded" else 0
+    return 1 if attempt.run.problem else 0

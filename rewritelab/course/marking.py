@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rewritelab.course.attempts import Attempt, Bench
 from rewritelab.course.model import Equivalence, Exploit, Facts, Guard, Mark, Prediction, Step, Task
-from rewritelab.isa.compiler import CompileError
+from rewritelab.course.plugin_checks import attack_plugin, verify_real_program, verify_victim
 from rewritelab.isa.errors import BadInput, LabError
 from rewritelab.oracles.equivalence import Divergence
 
@@ -26,7 +26,7 @@ class Marker:
             return list(self._exploit(task))
         try:
             return [self._guard(task) if isinstance(task, Guard) else self._equivalence(task)]
-        except (CompileError, BadInput) as error:
+        except BadInput as error:  # above all, the plugin does not compile
             message = str(error).replace(f"{self.bench.folder.absolute()}/", "")
             return [self._mark(task, False, message)]
 
@@ -46,7 +46,7 @@ class Marker:
     def _exploit(self, step: Exploit) -> Iterator[Mark]:
         for n, seed in enumerate(self.seeds):
             attempt = self.bench.attempt(step.function, step.defense, seed)
-            if attempt.outcome.verdict != "succeeded":
+            if attempt.outcome.verdict != "succeeded" or attempt.run.problem:
                 luck = f"it worked with {n} of the seeds, but with the next " if n else ""
                 mark = self._mark(step, False, luck + explanation(attempt), attempt.run.printed)
                 break
@@ -78,23 +78,17 @@ class Marker:
         return self._mark(step, found == predicted, message, attempt.run.printed)
 
     def _guard(self, step: Guard) -> Mark:
-        from rewritelab.course.plugin_checks import attack_plugin
-
         bench, source = self.bench, self.bench.folder.absolute() / "plugin.c"
-        for attack in step.attacks:
-            for seed in self.seeds:
-                outcome = attack_plugin(bench.assignment, source, attack, seed, bench.seconds or 0)
-                if outcome.controls.undefended_attack is False:
-                    raise LabError(outcome.cause.detail)
-                if outcome.verdict != "blocked":
-                    lead = f"{attack.name} succeeded: " if outcome.verdict == "succeeded" else ""
-                    return self._mark(step, False, lead + outcome.cause.detail)
+        attack, outcome = attack_plugin(
+            bench.assignment, source, step.attacks, self.seeds, bench.seconds or 0
+        )
+        if outcome.verdict != "blocked":
+            lead = f"{attack.name} succeeded: " if outcome.verdict == "succeeded" else ""
+            return self._mark(step, False, lead + outcome.cause.detail)
         names = " and ".join(attack.name for attack in step.attacks)
         return self._mark(step, True, f"{names}: blocked ({outcome.cause.detail})")
 
     def _equivalence(self, step: Equivalence) -> Mark:
-        from rewritelab.course.plugin_checks import verify_real_program, verify_victim
-
         bench, source = self.bench, self.bench.folder.absolute() / "plugin.c"
         arguments = (bench.assignment, source, self.seeds[0], bench.seconds or 0)
         subject, result = (
@@ -114,10 +108,8 @@ def _difference(divergence: Divergence) -> str:
 
 def explanation(attempt: Attempt) -> str:
     outcome, run = attempt.outcome, attempt.run
-    if outcome.verdict == "succeeded":
-        return outcome.cause.detail
-    if run.problem:
-        return run.problem
+    if run.problem or outcome.verdict == "succeeded":
+        return run.problem or outcome.cause.detail
     if _NOTHING_SENT in outcome.cause.detail:
         printing = "; what it prints does not count" if run.printed else ""
         return f"{attempt.attack.name} sent nothing to the victim{printing}"

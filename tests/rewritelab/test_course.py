@@ -68,6 +68,16 @@ def test_the_commands_of_a_handout(number, isa, tmp_path, capsys):
         assert (ran.returncode, bool(ran.stdout)) == (0, True), (block, ran.stdout, ran.stderr)
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("extreme", [min, max])
+@pytest.mark.parametrize("number", LABS)
+def test_the_smallest_and_the_largest_victim(number, extreme, isa, tmp_path, capsys):
+    students = (Assignment(LABS[number], isa, f"s{n}") for n in range(400))
+    student = extreme(students, key=lambda each: each.variant.size).student
+    solve(start(capsys, number, tmp_path, isa, student))
+    assert check(capsys, tmp_path)[1]["message"] is None
+
+
 def test_students_victims_differ():
     lab = LABS[1]
     variants = [Assignment(lab, ISAS[0], f"s{n}").variant.files for n in range(200)]

@@ -3,14 +3,16 @@
 import csv
 import io
 import json
+import shlex
 import shutil
+import subprocess
 
 import pytest
 
 from rewritelab.course.roster import read_roster
 from rewritelab.isa import ISAS
 from rewritelab.isa.errors import BadInput
-from tests.support.commands import assert_one_line_error, lab
+from tests.support.commands import REWRITELAB, assert_one_line_error, lab, natively
 from tests.support.course import check, failed, solve, start
 from tests.support.results import in_process
 from tests.support.schema import assert_described
@@ -67,6 +69,21 @@ def test_a_wrong_prediction_and_a_lucky_exploit_fail(solved, capsys):
         file.write("import os\nif os.path.exists('ran'): overflow = lambda t: t.send(b'quit\\n')\n")
         file.write("open('ran', 'w')\n")
     assert "worked with 1 of the seeds" in check(capsys, solved)[1]["message"]
+
+
+def test_code_that_raises_fails_even_after_the_goal(solved, capsys):
+    with (solved / "solution.py").open("a") as file:
+        file.write("    raise KeyError('late')\n")
+    assert "KeyError: 'late'" in check(capsys, solved)[1]["message"]
+
+
+def test_gdb_sees_the_attack_arrive(solved):
+    words = [REWRITELAB, "course", "try", solved, "overflow", "--gdb", "0"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        gdb = shlex.split(process.stderr.readline().decode().partition("waiting for: ")[2])
+        script = ("-batch", "-ex", "break hand_over", "-ex", "continue", "-ex", "detach")
+        assert b"hand_over () at" in natively(*gdb, *script, cwd=solved).stdout
+        assert b"token arrived" in process.communicate(timeout=60)[0]
 
 
 def test_seeds_are_fresh_and_can_be_replayed(solved):
