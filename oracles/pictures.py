@@ -28,14 +28,14 @@ _LONGEST_TRAMPOLINE = 16
 _TEXT = re.compile(rb"(?=(?:\0*[ -~\n]){2})[ -~\n\0]+")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Word:
     kind: Literal["code", "stack", "data", "value"]
     """What it points to, if anything."""
     text: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class StackRow:
     offset: int
     """From the lowest word that input reached."""
@@ -45,7 +45,7 @@ class StackRow:
     after: Word
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Move:
     function: str
     before: int
@@ -53,10 +53,15 @@ class Move:
     """Both are where the function's trampoline led."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Pictures:
     stack: tuple[StackRow, ...] = ()
     layout: tuple[Move, ...] = ()
+
+
+def sharing_rows(pictures: Pictures, known: dict[StackRow, StackRow]) -> Pictures:
+    """The same, from rows that are in memory already. Most recur in cell after cell."""
+    return replace(pictures, stack=tuple(known.setdefault(row, row) for row in pictures.stack))
 
 
 def pictures_of(snapshots: Snapshots | None, program: Path) -> Pictures:

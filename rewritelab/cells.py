@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from rewritelab.emu.engine import find_engine
 from rewritelab.extensions import expectation_for
 from rewritelab.isa import ISAS, find_isa
 from rewritelab.isa.errors import BadInput
+from rewritelab.oracles.pictures import StackRow, sharing_rows
 from rewritelab.rewriters import Spec, parse_defense
 from rewritelab.selection import all_defenses, default_defenses, select
 
@@ -109,6 +111,7 @@ def run_cells(
     With the address of a Dask `scheduler`, its workers run the cells.
     """
     results = {}
+    rows: dict[StackRow, StackRow] = {}
     with tempfile.TemporaryDirectory(prefix="rewritelab-") as folder:
         products = make_products(cells, Path(folder), jobs)
         if scheduler is None:
@@ -119,7 +122,8 @@ def run_cells(
             outcomes = judge_on_cluster(cells, products, jobs, scheduler)
         with closing(outcomes):
             for n, outcome in outcomes:
-                results[n] = CellResult(cells[n], outcome, _expectation(cells[n]))
+                kept = replace(outcome, pictures=sharing_rows(outcome.pictures, rows))
+                results[n] = CellResult(cells[n], kept, _expectation(cells[n]))
                 finished(results[n])
     return [results[n] for n in range(len(cells))]
 

@@ -14,6 +14,10 @@ from rewritelab.cli.output import printable
 
 _WIDTH, _LEFT, _RIGHT, _ROW = 900, 400, 790, 18
 _LONGEST_LABEL = 60
+_LEGEND = (
+    "Bars are medians, and lines run from the least to the most. "
+    "◇ is a paper's own figure, on its own programs."
+)
 _INK, _GRID, _BAR, _THEIRS = "#1b2230", "#dce0e7", "#6b9be8", "#b45309"
 
 
@@ -33,10 +37,7 @@ def chart_of(costs: Sequence[Cost], races: Sequence[Race], caption: str) -> byte
     for title, bars in _panels(costs, races):
         if bars:
             top = _draw_panel(svg, title, bars, top)
-    legend = (
-        "Bars are medians, lines run from the least to the most, and ◇ is a paper's own figure."
-    )
-    for line in (legend, caption):
+    for line in (_LEGEND, caption):
         _add(svg, "text", printable(line), x=10, y=(top := top + _ROW))
     svg.set("viewBox", f"0 0 {_WIDTH} {top + _ROW}")
     return bytes(tostring(svg, encoding="utf-8")) + b"\n"
@@ -44,14 +45,18 @@ def chart_of(costs: Sequence[Cost], races: Sequence[Race], caption: str) -> byte
 
 def _panels(costs: Sequence[Cost], races: Sequence[Race]) -> Iterator[tuple[str, list[_Bar]]]:
     """A bar is the geometric mean over the workloads."""
-    bars = []
+    groups: dict[str, list[_Bar]] = {}
     for name, spec in {str(cost.defense): cost.defense for cost in costs}.items():
         own = [cost for cost in costs if str(cost.defense) == name]
         times = [cost.native.ratio for cost in own if cost.native]
         if times and not any(cost.failure for cost in own):
             theirs = reported(spec)
-            bars.append(_Bar(name, geometric_mean(times), theirs.ratio if theirs else None))
-    yield "Defenses beside the plain program, natively", bars
+            workloads = ", ".join(cost.workload for cost in own if cost.native)
+            groups.setdefault(workloads, []).append(
+                _Bar(name, geometric_mean(times), theirs.ratio if theirs else None)
+            )
+    for workloads, bars in groups.items():
+        yield f"Defenses beside the plain program, natively: {printable(workloads)}", bars
     for subject, title in TITLES.items():
         ratios: dict[str, list[Spread]] = {}
         for race in races:

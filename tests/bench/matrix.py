@@ -18,7 +18,7 @@ from tests.bench.harness import (
 LAB = Path(sys.executable).with_name("rewritelab")
 
 MANY_CELLS = """
-import json, pickle, sys, tracemalloc
+import sys
 from rewritelab.cells import passed, plan, run_cells
 
 isa, count = sys.argv[1], int(sys.argv[2])
@@ -26,10 +26,6 @@ cells = [cell for seed in range(count // 2) for cell in
          plan([isa], ["stack-smash"], ["none", "canary"], seed=seed)]
 results = run_cells(cells)
 assert passed(results)
-stored = [pickle.dumps(result.outcome) for result in results[:100]]
-tracemalloc.start()
-kept = list(map(pickle.loads, stored))
-print(json.dumps(tracemalloc.get_traced_memory()[0] * count // len(kept)))
 """
 
 
@@ -54,13 +50,10 @@ def jobs(options):
 
 
 def size(options):
-    print_heading(
-        "Cells of one attack, under many seeds", "cells", "s", "peak, MiB", "outcomes, MiB"
-    )
+    print_heading("Cells of one attack, under many seeds", "cells", "s", "peak, MiB")
     for count in (1000, 10_000):
         run = measure([sys.executable, "-c", MANY_CELLS, options.isa[0], count])
-        sizes = (f"{each / 2**20:.1f}" for each in (run.memory, json.loads(run.output)))
-        print_row(count, f"{run.wall:.1f}", *sizes)
+        print_row(count, f"{run.wall:.1f}", f"{run.memory / 2**20:.1f}")
 
 
 def engines(options):

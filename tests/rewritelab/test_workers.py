@@ -3,7 +3,12 @@ import signal
 import tempfile
 import time
 
+from rewritelab.emu.engine import find_engine
+from rewritelab.emu.guest import Guest
+from rewritelab.emu.session import Session
+from rewritelab.isa.compiler import cached_program
 from rewritelab.workers import Lost, run_isolated
+from tests.support.manual import ADDER
 
 
 def misbehave(job):
@@ -27,6 +32,31 @@ def test_a_job_that_fails_loses_only_itself():
         3: Lost("its process died of signal 9"),
         4: "b" * 100_000,
     }
+
+
+def test_kin_share_a_process_until_it_loses_a_job():
+    def work(job):
+        return os.getpid() if job[0] else misbehave("die")
+
+    jobs = [(1, "a"), (1, "b"), (1, "a"), (1, None), (1, None), (1, "c"), (0, "c"), (1, "c")]
+    found = list(run_isolated(work, jobs, processes=1, seconds=60, kind=lambda job: job[1]))
+    assert [n for n, _ in found] == [0, 2, 1, 3, 4, 5, 6, 7]
+    ids = [answer for _, answer in found]
+    assert ids.pop(6) == Lost("its process died of signal 9")
+    assert ids[0] == ids[1] == ids[2] and len(set(ids)) == 5
+
+
+def test_a_forked_emulator_is_like_a_fresh_one(isa):
+    def run(_):
+        guest = Guest(cached_program([ADDER], isa), ("you",), trace=True)
+        engine = find_engine("unicorn")
+        with Session(engine, guest) as session:
+            session.send(b"20\n22\n")
+            return type(session._process).__name__, session.finish()
+
+    [(_, (kind, seen))] = run_isolated(run, [None], processes=1, seconds=60)
+    assert (kind, seen) == ("Forked", run(None)[1])
+    assert b"42" in seen.stdout and b"exit_group" in seen.stderr
 
 
 def test_a_job_that_is_stopped_cleans_up(tmp_path):
