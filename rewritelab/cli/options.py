@@ -63,7 +63,7 @@ jobs = click.option(
     "--jobs",
     type=click.IntRange(1, 256),
     metavar="N",
-    help="How many to run at once (default: all cores).",
+    help="How many to run at once (default: enough for all cores).",
 )
 shard = click.option(
     "--shard",
