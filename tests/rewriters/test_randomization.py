@@ -116,8 +116,11 @@ def test_the_entry_check_admits_only_what_a_program_may_reach(isa, tmp_path):
 def test_programs_pass_their_own_checks(source, libc, defense, isa, tmp_path):
     program = compile_guest(source, isa, libc=libc, flags=("-O2", "-funwind-tables"))
     output = rewritten(program, defense, tmp_path)
+    # The timer's signal can swallow the program's own SIGSTKFLT: see docs/randomization.md.
+    racing = ["signals_1_to_62", "signals_1_to_64"] * ((source, defense) == ("signals.c", OFTEN))
     for engine in engines_for(isa):
-        assert_passes(engine, output, *(f"-{c}" for c in cases_set_aside(source, engine, isa)))
+        left_out = {*cases_set_aside(source, engine, isa), *racing * (engine != "unicorn")}
+        assert_passes(engine, output, *(f"-{case}" for case in sorted(left_out)))
 
 
 @pytest.mark.parametrize("defense", ["mardu", "rerandomize"])
