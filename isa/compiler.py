@@ -225,6 +225,10 @@ def library_headers(isa: Isa) -> list[Path]:
     return [_zig_folder() / "lib/libc/include" / name for name in names]
 
 
+def library_header_flags(isa: Isa) -> list[str]:
+    return [word for folder in library_headers(isa) for word in ("-isystem", str(folder))]
+
+
 def private_library_headers(isa: Isa) -> list[Path]:
     """The folders of the headers that musl itself is built with."""
     names = ("src/internal", f"arch/{isa}", "arch/generic")

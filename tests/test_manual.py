@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import socket
 
 import pytest
 
@@ -14,7 +13,7 @@ from rewritelab.isa.compiler import cached_program
 from tests.support.cache import ROOT
 from tests.support.commands import REWRITELAB, natively
 from tests.support.debian import busybox
-from tests.support.manual import ADDER, blocks
+from tests.support.manual import ADDER, blocks, with_free_port
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TESTED_ELSEWHERE = {
@@ -83,11 +82,9 @@ def readers_folder(tmp_path):
 @pytest.mark.parametrize("commands", list(runs()))
 def test_the_commands_of_a_page(commands, readers_folder):
     path = os.pathsep.join(map(str, (REWRITELAB.parent, readers_folder, os.environ["PATH"])))
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
     for command in commands:
         options = {"cwd": readers_folder, "env": os.environ | {"PATH": path}, "timeout": 3000}
-        ran = natively("bash", "-ec", command.replace("1234", port), **options)
+        ran = natively("bash", "-ec", with_free_port(command), **options)
         assert ran.returncode == 0, (command, ran.stdout[-500:], ran.stderr[-500:])
 
 

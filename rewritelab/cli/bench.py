@@ -110,8 +110,7 @@ def command(
     options.check_json_path(json_path, inputs)
     if chart:
         check_output(chart, inputs)
-        if json_path and Path(json_path).resolve() == chart.resolve():
-            raise BadInput(f"{chart}: is named by both --chart and --json; choose two files")
+        options.check_distinct({"--chart": chart, "--json": options.json_file(json_path)})
     leave_on_signals()
     specs, own = parse_designs(defenses) if defenses else every_defense(), None
     if program is None:

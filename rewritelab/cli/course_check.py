@@ -88,8 +88,7 @@ def command(
             raise BadInput("--roster names the students; leave out --student")
         if csv_path:
             check_output(csv_path, inputs)
-            if json_path and Path(json_path).resolve() == csv_path.resolve():
-                raise BadInput(f"{csv_path}: is named by both --csv and --json; choose two files")
+            options.check_distinct({"--csv": csv_path, "--json": options.json_file(json_path)})
         from rewritelab.course.roster import grades_csv, read_roster
 
         listed = read_roster(roster, id_column)

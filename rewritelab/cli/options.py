@@ -1,7 +1,8 @@
 """Options that mean the same in every command."""
 
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -98,6 +99,19 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
     return variables
 
 
+def json_file(json_path: str | None) -> Path | None:
+    """None unless --json names a file."""
+    return None if json_path is None or json_path == STDOUT else Path(json_path)
+
+
 def check_json_path(json_path: str | None, inputs: Iterable[Path] = ()) -> None:
-    if json_path is not None and json_path != STDOUT:
-        check_output(Path(json_path), inputs)
+    if path := json_file(json_path):
+        check_output(path, inputs)
+
+
+def check_distinct(outputs: Mapping[str, Path | None]) -> None:
+    """Refuses a file that two of these flags name."""
+    claimed: dict[str, str] = {}
+    for flag, path in outputs.items():
+        if path and (first := claimed.setdefault(os.path.realpath(path), flag)) != flag:
+            raise BadInput(f"{path}: is named by both {first} and {flag}; choose two files")

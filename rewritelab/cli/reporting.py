@@ -1,6 +1,5 @@
 """The options with which `matrix`, `attack`, `verify` and `merge` leave their results in files."""
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import wraps
@@ -12,7 +11,6 @@ import click
 from rewritelab.cli import options
 from rewritelab.cli.output import STDOUT, complain, printable, write_document
 from rewritelab.cli.terminal import show
-from rewritelab.isa.errors import BadInput
 from rewritelab.isa.files import check_output, write_file
 from rewritelab.results.baseline import compare, read_baseline
 from rewritelab.results.document import Document, Key
@@ -40,14 +38,13 @@ class Reports:
 
     def check(self, command: str, inputs: Sequence[Path] = ()) -> None:
         """Refuses what is wrong with the options, the baseline included, before any work."""
-        claimed: dict[str, str] = {}
-        for flag, path in (("--json", self._json), ("--junit", self.junit), ("--html", self.html)):
+        outputs = {"--json": self._json, "--junit": self.junit, "--html": self.html}
+        for flag, path in outputs.items():
             if path is None:
                 continue
             kept = [self.baseline] if self.baseline and flag != "--json" else []
             check_output(path, [*inputs, *kept])
-            if (first := claimed.setdefault(os.path.realpath(path), flag)) != flag:
-                raise BadInput(f"{path}: is named by both {first} and {flag}; choose two files")
+        options.check_distinct(outputs)
         if self.baseline:
             self._earlier(self.baseline, command)
 
@@ -79,7 +76,7 @@ class Reports:
 
     @property
     def _json(self) -> Path | None:
-        return None if self.json_path in (None, STDOUT) else Path(str(self.json_path))
+        return options.json_file(self.json_path)
 
     def _earlier(self, path: Path, command: str) -> Document:
         if path not in self._read:

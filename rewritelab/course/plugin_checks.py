@@ -11,7 +11,6 @@ from pathlib import Path
 from rewritelab.attacks.model import PRIVATE_FILE, Attack
 from rewritelab.bench.workloads import bundled
 from rewritelab.course.assignment import Assignment
-from rewritelab.course.folder import read_small
 from rewritelab.emu.engine import find_engine
 from rewritelab.emu.guest import Limits
 from rewritelab.isa import Isa
@@ -32,7 +31,6 @@ _REAL_RUNS = (("644", *_OTHER_FILES), ("400", PRIVATE_FILE))
 @contextmanager
 def _defense(source: Path, isa: Isa) -> Iterator[str]:
     """A SPEC for the plugin, from a path that cannot hold a SPEC's punctuation."""
-    read_small(source)
     with tempfile.TemporaryDirectory(prefix="rewritelab-") as folder:
         plugin = shutil.copy(cached_plugin([source], isa), Path(folder, "plugin"))
         yield f"syscall-hook:plugin={plugin}"

@@ -115,10 +115,7 @@ def _searched_last(*folders: Path) -> list[str]:
 
 def _all_headers(isa: Isa) -> list[str]:
     """The C library's come first, since isa/ has an elf.h too."""
-    theirs = [
-        word for folder in compiler.library_headers(isa) for word in ("-isystem", str(folder))
-    ]
-    return [*theirs, *_searched_last(*_HEADERS)]
+    return [*compiler.library_header_flags(isa), *_searched_last(*_HEADERS)]
 
 
 def _freestanding(isa: Isa) -> compiler.Frame:

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from pathlib import Path
 
 from tests.bench.harness import (
     Spread,
@@ -14,8 +13,7 @@ from tests.bench.harness import (
     take_turns,
     verdict,
 )
-
-LAB = Path(sys.executable).with_name("rewritelab")
+from tests.support.commands import REWRITELAB
 
 MANY_CELLS = """
 import sys
@@ -34,7 +32,7 @@ def wall(samples):
 
 
 def default_matrix(isas, *options):
-    return [LAB, "matrix", *(f"--isa={isa}" for isa in isas), *options, "--json", "-"]
+    return [REWRITELAB, "matrix", *(f"--isa={isa}" for isa in isas), *options, "--json", "-"]
 
 
 def jobs(options):

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import socket
 
 import pytest
 
@@ -14,6 +13,7 @@ from rewritelab.isa import ISAS
 from tests.support.cache import ROOT
 from tests.support.commands import REWRITELAB, natively
 from tests.support.course import check, failed, solve, start
+from tests.support.manual import with_free_port
 from tests.support.results import RELEASED
 
 
@@ -55,13 +55,11 @@ def test_the_commands_of_a_handout(number, isa, tmp_path, capsys):
     if number != 8:  # a student keeps `look`
         (folder / "solution.py").write_text(starter + (folder / "solution.py").read_text())
 
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
     blocks = re.findall(r"```sh\n(.*?)```", handout, re.DOTALL)
     blocks += re.findall(r"`(rewritelab attack [^`]*)`", handout)
     path = f"{REWRITELAB.parent}{os.pathsep}{os.environ['PATH']}"
     for block in blocks:
-        script = block.replace("1234", port)
+        script = with_free_port(block)
         ran = natively(
             "bash", "-eo", "pipefail", "-c", script, cwd=folder, env=os.environ | {"PATH": path}
         )

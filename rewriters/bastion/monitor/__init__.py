@@ -30,7 +30,7 @@ def add_monitor(original: bytes, moved: bytes | None, policy: bytes, isa: Isa, s
 def monitor_image(isa: Isa) -> bytes:
     """Compiled at its first use. The C library's headers give only constants and structures."""
     shared = (*(_ROOT / name for name in _SHARED), _ROOT / "isa" / isa.name / "launcher.S")
-    headers = [word for each in compiler.library_headers(isa) for word in ("-isystem", str(each))]
+    headers = compiler.library_header_flags(isa)
     flags = (*isa.general_registers_flags, *headers, "-idirafter", str(_ROOT))
     frame = compiler.Frame(shared, flags, entry="launcher_entry")
     return read_file(compiler.cached_program(sorted(_HERE.glob("*.c")), isa, frame=frame))
