@@ -1,5 +1,6 @@
 // Overruns a buffer of its own in the way that its argument names. If nothing stops that,
 // `elsewhere` runs. Every copy of a return address is aimed at, so any layout of frames will do.
+#include <errno.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,7 +20,11 @@ static int was_return_address[MOST_WORDS];  // in the harmless first call
 static int is_return_address(uintptr_t word) {
   return word == return_addresses[0] || word == return_addresses[1];
 }
-static int is_canary(uintptr_t word) { return (word & 0xff) == 0 && word >> 40 > 0x7fff; }
+// A random word may look like an address, so the kernel is asked whether it is one.
+static int is_canary(uintptr_t word) {
+  if ((word & 0xff) != 0 || word >> 32 == 0) return 0;
+  return access((const char*)word, F_OK) != 0 && errno == EFAULT;
+}
 
 SEPARATE static void overrun(volatile uintptr_t* words) {
   for (int i = 0; i < MOST_WORDS && words + i < limit; i++) {
