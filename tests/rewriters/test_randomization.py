@@ -11,7 +11,13 @@ from rewritelab.isa.elf import read_elf
 from rewritelab.isa.errors import BadInput
 from rewritelab.rewriters import parse_defense, read_manifest
 from tests.emu.differences import DIFFERENCES, cases_set_aside
-from tests.support.rewriting import assert_passes, engines_for, rewritten, run_on
+from tests.support.rewriting import (
+    assert_passes,
+    assert_search_is_clean,
+    engines_for,
+    rewritten,
+    run_on,
+)
 from tests.support.toolchains import compile_guest
 
 FULL = pytest.mark.full
@@ -63,7 +69,9 @@ def test_mardu_answers_crashes_and_keeps_its_secrets(isa, tmp_path):
     for engine in engines_for(isa):
         assert_passes(engine, output, "relatives_share_the_new_layout")
         assert_passes(engine, output, "a_crash_that_no_handler_sees")
-        assert_passes(engine, output, "memory_holds_no_secret", "siglongjmp_without_a_signal")
+        assert_search_is_clean(
+            engine, output, "memory_holds_no_secret", "siglongjmp_without_a_signal"
+        )
     for engine in engines_that_hide_code(isa):
         assert_passes(engine, output, "code_is_unreadable", "a_read_of_code_changes_the_layout")
 

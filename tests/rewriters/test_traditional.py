@@ -12,7 +12,13 @@ from rewritelab.rewriters import parse_defense
 from tests.emu.differences import cases_set_aside
 from tests.rewriters.test_behavior import BUILDS
 from tests.rewriters.test_shadow_stack import WAYS
-from tests.support.rewriting import assert_passes, engines_for, rewritten, run_on
+from tests.support.rewriting import (
+    assert_passes,
+    assert_search_is_clean,
+    engines_for,
+    rewritten,
+    run_on,
+)
 from tests.support.toolchains import compile_guest
 
 CHECKING = "shadow-stack:kind=traditional"
@@ -67,9 +73,10 @@ def test_no_function_returns_from_another_frame(form, isa, tmp_path):
 def test_no_pointer_leads_to_it(isa, tmp_path):
     program = built(STACKS, isa)
     parallel, hidden = (rewritten(program, each, tmp_path) for each in ("shadow-stack", CHECKING))
-    assert int(run_on("qemu", parallel, "search").stdout) > 0
+    with pytest.raises(AssertionError, match=r"found, twice.*b'[1-9]"):
+        assert_search_is_clean("qemu", parallel, "search", clean=b"0\n")
     for engine in engines_for(isa):
-        assert run_on(engine, hidden, "search").stdout == b"0\n", engine
+        assert_search_is_clean(engine, hidden, "search", clean=b"0\n")
 
 
 def test_stacks_of_all_kinds(isa, tmp_path):
@@ -91,7 +98,7 @@ def test_signals_between_any_two_instructions(form, tmp_path):
     """Emulators deliver them only between blocks."""
     output = rewritten(built(STACKS, host_isa()), form, tmp_path)
     assert_passes("native", output, "fiercely", "signal_storm", "signal_storm_on_another_stack")
-    assert run_on("native", output, "fiercely", "search").stdout == b"0\n"
+    assert_search_is_clean("native", output, "fiercely", "search", clean=b"0\n")
 
 
 @pytest.mark.parametrize("form", in_full(CHECKING, FORMS[3]))

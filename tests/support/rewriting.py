@@ -37,3 +37,19 @@ def assert_passes(engine, program, *arguments):
     seen = run_on(engine, program, *arguments)
     ending = (seen.status, seen.signal, seen.limit, seen.stdout)
     assert ending == (0, None, None, b"ok\n"), (engine, seen.stderr.decode(errors="replace"))
+
+
+def assert_search_is_clean(engine, program, *arguments, clean=b"ok\n"):
+    """For a guest that looks for pointers into gigabytes at a random address.
+
+    Once in some thousand runs, other data falls into that range. A pointer follows the range to
+    its next address, so a find counts when a second run has one too.
+    """
+    finds = []
+    for _ in range(2):
+        seen = run_on(engine, program, *arguments)
+        assert seen.status == 0 or seen.stderr.startswith(b"found "), (engine, seen)
+        if (seen.status, seen.stdout) == (0, clean):
+            return
+        finds.append((seen.stdout, seen.stderr))
+    raise AssertionError(f"found, twice, on {engine}: {finds}")

@@ -236,6 +236,8 @@ static void find_mappings(void) {
 SEPARATE static int count_pointers(const void* begin, const void* end) {
   int count = 0;
   for (const volatile uintptr_t* word = begin; word < (const uintptr_t*)end; ++word) {
+    // Two small numbers side by side can spell such an address. A real one has random bits here.
+    if ((uint32_t)*word >> 16 == 0) continue;
     count += (*word >> 12) - hidden.first_page < hidden.end_page - hidden.first_page;
   }
   return count;
