@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "isa/errors.h"
+#include "rewriters/analysis/relocations.h"
 #include "rewriters/runtime/module.h"
 
 namespace rewritelab::rewriters {
@@ -56,6 +57,25 @@ class Linker {
       if (!rest.empty()) (path += ':') += rest;
     }
     set(tag, add_string(path));
+  }
+
+  // After text relocations the loader gives every read-only segment its flags anew, which is after
+  // our start. Some linkers ask for that though the relocations were dropped.
+  void forbid_text_relocations() {
+    if (!elf_.dynamic_value(DT_TEXTREL) && (value(DT_FLAGS) & DF_TEXTREL) == 0) return;
+    for (const Elf64_Rela& relocation : read_relocations(elf_)) {
+      const auto may_write = [&](const Elf64_Phdr& segment) {
+        return segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0 &&
+               relocation.r_offset - segment.p_vaddr < segment.p_memsz;
+      };
+      if (std::ranges::none_of(elf_.segments(), may_write)) {
+        throw Refusal(relocation.r_offset,
+                      "a text relocation, after which the loader would undo the protection of "
+                      "pages; compile with -fPIC, or link it static");
+      }
+    }
+    std::erase_if(dynamic_, [](const Elf64_Dyn& entry) { return entry.d_tag == DT_TEXTREL; });
+    set(DT_FLAGS, value(DT_FLAGS) & ~uint64_t{DF_TEXTREL});
   }
 
   void set(int64_t tag, uint64_t number) {
@@ -132,6 +152,7 @@ class Linker {
 void add_linkage(const isa::Elf& elf, const isa::Architecture& architecture, const Linkage& linkage,
                  isa::ElfWriter& file) {
   Linker linker(elf, file);
+  if (linkage.protects_pages) linker.forbid_text_relocations();
   const uint64_t loader =
       linker.add_symbol("_r_debug", {.st_info = ELF64_ST_INFO(STB_WEAK, STT_OBJECT)});
   const uint64_t starter =

@@ -14,11 +14,12 @@ struct Linkage {
   std::string search_path;  // where the loader is to look first for the module's libraries
   uint64_t record;          // the runtime's module_record
   uint64_t starter;         // the IFUNC's resolver
+  bool protects_pages;      // the starter changes the protection of the module's pages
 };
 
 constexpr size_t kLinkageSegments = 2;
 
-// Throws Refusal if the dynamic symbols cannot be extended.
+// Throws Refusal if the dynamic symbols cannot be extended, or the loader would undo the start.
 void add_linkage(const isa::Elf& elf, const isa::Architecture& architecture, const Linkage& linkage,
                  isa::ElfWriter& file);
 

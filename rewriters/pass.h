@@ -60,6 +60,9 @@ class Pass {
   // Whether stretches that get no code of its own may go on running where they are.
   virtual bool lets_code_stay() const { return true; }
 
+  // Whether its start changes the protection of the module's pages. Asked once all code is written.
+  virtual bool protects_pages() const { return false; }
+
   // Why a function that moved is still not protected; empty if it is.
   virtual std::string_view gap(const Function&) const { return {}; }
 };

@@ -86,7 +86,8 @@ class Engine {
       add_segments(file, plan, mover, std::move(code));
       if (request_.is_dynamic()) {
         add_linkage(elf, module_.listing.architecture,
-                    {request_.search_path, runtime_.address_of("this_module"), mover.starter()},
+                    {request_.search_path, runtime_.address_of("this_module"), mover.starter(),
+                     std::ranges::any_of(passes_, &Pass::protects_pages)},
                     file);
       } else {
         file.set_entry(mover.starter());

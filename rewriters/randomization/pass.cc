@@ -14,6 +14,7 @@ class LayoutPass final : public Pass {
         live_(context.policy.has(LAYOUT_LIVE)) {}
 
   bool lets_code_stay() const override { return false; }
+  bool protects_pages() const override { return true; }
 
   void check_left(const Function& function) const override {
     const auto& numbers = listing_.architecture.syscalls;

@@ -65,6 +65,11 @@ class TraditionalStack final : public Pass {
 
   void at_start(isa::Assembler& out) const override { context_.call_runtime("compact_start", out); }
 
+  // The stubs, where an ISA needs them, become execute-only.
+  bool protects_pages() const override {
+    return std::ranges::any_of(stubs_, [](uint64_t address) { return address != 0; });
+  }
+
   bool wants_entries(const Function& function) const override {
     return context_.frames.leads_to_exposed_exit[module_.number_of(function)];
   }
