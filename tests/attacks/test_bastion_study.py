@@ -79,8 +79,8 @@ def forge_the_callers(attacker, *, shifted, measured):
     target, image = hijack.target, hijack.target.image
     # Measured once for each build, and before a shadow stack moves its bodies.
     build = Image(image.elf, 0)
-    if (key := tuple(function.place for function in build.functions)) not in measured:
-        names = ("serve", "release_key")
+    names = ("serve", "release_key")
+    if (key := tuple(map(build.span, ("main", *names)))) not in measured:
         sites = [site_after_the_call(build, "main", name) for name in names]
         measured[key] = sites, frame_size(build, names[0]) - frame_size(build, names[1])
     sites, difference = measured[key]

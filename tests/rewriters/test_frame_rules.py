@@ -37,9 +37,17 @@ def contradict(stated, followed):
     return followed not in (stated, stated._replace(frame_pointer=NOT_KEPT))
 
 
+def disputes_in(file):
+    return [each for each in places_in(file) if contradict(each.stated, each.followed)]
+
+
 def assert_sound(file):
-    places = places_in(file)
-    assert [each for each in places if contradict(each.stated, each.followed)] == [], file
+    assert disputes_in(file) == [], file
+    return assert_few_are_missing(file)
+
+
+def assert_few_are_missing(file):
+    places = [each for each in places_in(file) if not contradict(each.stated, each.followed)]
     unknown = [each for each in places if each.chosen.kind == UNKNOWN]
     assert sum(each.is_syscall for each in unknown) <= 1, file  # swapcontext's
     # The allowance is for assembly, such as the loader's lazy binding.
@@ -113,4 +121,13 @@ def test_the_corpus(isa):
     files = [
         file for file in files if not file.is_symlink() and file.read_bytes()[:4] == b"\x7fELF"
     ]
-    assert sum(map(assert_sound, files)) > 500_000
+    agreed, disputes = 0, []
+    for file in files:
+        agreed += assert_few_are_missing(file)
+        disputes += disputes_in(file)
+    assert agreed > 500_000
+    # Tables can be wrong too: those of libmvec's assembly, and gcc's after a loop of stack probes.
+    assert len(disputes) < agreed / 5_000
+    for each in disputes:
+        same_caller = each.stated[:-1] == each.followed[:-1]
+        assert same_caller or each.chosen.kind == UNKNOWN, each

@@ -118,7 +118,10 @@ def check(build, name, defense, folder):
     built, first = compiled(build), folder / "first"
     first.mkdir()
     report = rewrite(built / name, defense, first / name)
-    assert [module.path.name[:3] for module in report.unprotected] in ([], ["ld-"])
+    left = [module.path.name for module in report.unprotected]
+    # A layout that changes cannot follow a library that may be closed again.
+    excused = ("ld-", "libplugin") if defense.startswith(("rerandomize", "mardu")) else "ld-"
+    assert [name for name in left if not name.startswith(excused)] == []
     for module in report.modules:
         checked = subprocess.run(["readelf", "-aW", module.output], capture_output=True, check=True)
         assert checked.stderr == b""
