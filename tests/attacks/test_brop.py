@@ -17,7 +17,7 @@ from rewritelab.attacks.victims.doorman import DOORMAN
 from rewritelab.cells import defender
 from rewritelab.emu.capabilities import capabilities
 from rewritelab.emu.engine import find_engine
-from rewritelab.isa import ISAS, host_isa
+from rewritelab.isa import ISAS, find_isa, host_isa
 from rewritelab.isa.compiler import cached_program
 from rewritelab.isa.elf import read_elf
 from rewritelab.oracles.attack import judge_attack, run_control
@@ -120,6 +120,13 @@ def test_the_row_holds_over_seeds(isa, defense, level):
         assert_as_expected(outcome, defense)
         if (defense, level) == (STRONGEST, "-O2"):
             assert 10 * outcome.probes <= BROP.budget, seed
+
+
+def test_a_writer_that_lasts_one_layout_is_replaced():
+    """With this seed the first one begins in the distance of a jump."""
+    outcome = judged(find_isa("x86_64"), "rerandomize:pointers=offset", seed=3)
+    assert outcome.cause.kind == "goal"
+    assert "replace the gadget that writes" in [step.name for step in outcome.steps]
 
 
 @pytest.mark.full
