@@ -71,8 +71,10 @@ class Solver:
     def return_offset(self) -> int:
         if self._is_gate:
             return self._shortest_crash()
-        site = self.return_site()
-        return 8 * max(n for n, word in enumerate(self._frame()) if (word - site) % 4096 == 0)
+        site, frame = self.return_site(), self._frame()
+        # A pointer into the stack, which lies above the program, can end in the same 12 bits.
+        address = min(word for word in frame if word >> 40 and (word - site) % 4096 == 0)
+        return 8 * max(n for n, word in enumerate(frame) if word == address)
 
     def canary_offset(self) -> int:
         with tempfile.TemporaryDirectory() as folder:
