@@ -4,19 +4,22 @@ import shutil
 
 import pytest
 
+from rewritelab.emu.engine import find_engine
 from rewritelab.emu.guest import Guest, Limits
 from rewritelab.isa import ISAS, find_isa
 from rewritelab.isa.sysroots import find_sysroot
+from rewritelab.oracles.verification import verify_file
 from rewritelab.rewriters import rewrite
 from tests.corpus.inputs import write_inputs
 from tests.corpus.test_corpus import FULL, PROGRAMS, SAMPLE, csmith_program, debian_guest
 from tests.corpus.test_hooked import goroutines, judged, past_the_loader
 from tests.emu.differences import cases_set_aside
 from tests.rewriters import test_rust as rust
+from tests.support import rewriting
 from tests.support.debian import busybox, debian_root
 from tests.support.guests import current_debian
 from tests.support.rewriting import engines_for
-from tests.support.toolchains import compile_guest
+from tests.support.toolchains import compile_guest, with_local_loader
 
 ALLOWLIST, BASTION = "syscall-allowlist", "bastion"
 EVERY_CALL = "bastion:calls=all"
@@ -157,8 +160,15 @@ def test_debian(package, command, defense, isa, tmp_path):
 @pytest.mark.parametrize("package", SAMPLE)
 def test_debian_on_other_engines(package, engine, isa, defense, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # a local loader is there
-    guest = past_the_loader(engine, debian_guest(package, *PROGRAMS[package], isa, tmp_path))
-    judged(engine, guest, write_inputs(tmp_path), defense)
+    guest, output = debian_guest(package, *PROGRAMS[package], isa, tmp_path), tmp_path / "out"
+    # The policy must come from the sysroot's libraries, which a local loader's guest does not name.
+    rewrite(guest.program, defense, output, sysroot=guest.sysroot)
+    if engine == "native":
+        output = with_local_loader(output, guest.sysroot, tmp_path)
+    result = verify_file(
+        find_engine(engine), past_the_loader(engine, guest), output, write_inputs(tmp_path)
+    )
+    assert (result.verdict, result.original.status) == ("equivalent", 0), result
 
 
 @strictest
@@ -172,7 +182,10 @@ def test_a_static_shell(defense, isa, tmp_path):
 @each_defense
 @pytest.mark.parametrize("options", rust.BUILDS)
 def test_rust(options, defense, isa, tmp_path):
-    assert_passes("unicorn", own_guest(rust.compiled(isa, options), isa, tmp_path), defense)
+    """Its backtrace opens each module, so its calls cannot be compared. It checks itself."""
+    rewriting.assert_passes(
+        "unicorn", rewriting.rewritten(rust.compiled(isa, options), defense, tmp_path)
+    )
 
 
 @FULL

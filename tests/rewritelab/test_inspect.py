@@ -76,7 +76,9 @@ def test_a_hook_marks_the_system_calls(isa):
 
 @pytest.mark.one_isa
 def test_a_stripped_dynamic_program_takes_an_address(isa, tmp_path):
-    program = shutil.copy(compile_guest("debugging/steered.c", isa, link="pie"), tmp_path)
+    flags = ("-O2", "-fvisibility=hidden")  # or riscv64's linker exports main
+    built = compile_guest("debugging/steered.c", isa, link="pie", flags=flags)
+    program = shutil.copy(built, tmp_path)
     [main] = (each for each in read_elf(tmp_path / "steered").symbols if each.name == "main")
     subprocess.run([f"{isa.triple}-strip", program], check=True)
     assert_one_line_error(lab("inspect", program, "main"), 2, "no function 'main'", "address")
