@@ -64,11 +64,8 @@ class Linker {
   void forbid_text_relocations() {
     if (!elf_.dynamic_value(DT_TEXTREL) && (value(DT_FLAGS) & DF_TEXTREL) == 0) return;
     for (const Elf64_Rela& relocation : read_relocations(elf_)) {
-      const auto may_write = [&](const Elf64_Phdr& segment) {
-        return segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0 &&
-               relocation.r_offset - segment.p_vaddr < segment.p_memsz;
-      };
-      if (std::ranges::none_of(elf_.segments(), may_write)) {
+      const Elf64_Phdr* segment = elf_.segment_at(relocation.r_offset);
+      if (segment == nullptr || (segment->p_flags & PF_W) == 0) {
         throw Refusal(relocation.r_offset,
                       "a text relocation, after which the loader would undo the protection of "
                       "pages; compile with -fPIC, or link it static");
