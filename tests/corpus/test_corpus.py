@@ -139,8 +139,13 @@ def test_debian(package, command, defense, isa, tmp_path):
 @FULL
 @pytest.mark.parametrize(("package", "command"), ALL_COMMANDS)
 def test_debian_under_aslr(package, command, isa, tmp_path):
-    """It leaves libraries as they are, so there is no floor."""
-    judged_from_debian(package, command, "aslr", isa, tmp_path, floor=0)
+    """It leaves libraries as they are, so there is no floor. Not all of Debian is built as PIE."""
+    guest = debian_guest(package, command, isa, tmp_path)
+    if read_elf(guest.program).position_independent:
+        judged_from_debian(package, command, "aslr", isa, tmp_path, floor=0)
+    else:
+        result = verify_defense(find_engine("unicorn"), guest, "aslr")
+        assert result.verdict == "refused" and "fixed-address" in result.reason
 
 
 @FULL
